@@ -1,0 +1,3 @@
+"""A NUMA-aware Kubernetes scheduler."""
+
+__version__ = "0.1.0"

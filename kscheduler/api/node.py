@@ -1,0 +1,83 @@
+"""Nodes."""
+
+from functools import cached_property
+
+import msgspec
+
+from kscheduler.api.affinity import Taint
+from kscheduler.api.cpulist import parse_cpulist
+from kscheduler.api.meta import Kind, Object, Part
+from kscheduler.api.quantity import CPU, Amounts, Quantity, amounts
+
+RESERVATION = "node.koordinator.sh/reservation"
+_NEVER_RESERVED = ("kubernetes.io/batch-cpu", "kubernetes.io/batch-memory")
+
+
+class NodeSpec(Part, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class Image(Part, frozen=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class SystemInfo(Part, frozen=True):
+    boot_id: str = msgspec.field(default="", name="bootID")
+    kubelet_version: str = ""
+
+
+class NodeStatus(Part, frozen=True):
+    """Conditions are left out, so that a heartbeat changes nothing here."""
+
+    capacity: dict[str, Quantity] = {}
+    allocatable: dict[str, Quantity] = {}
+    images: tuple[Image, ...] = ()
+    node_info: SystemInfo = SystemInfo()
+    declared_features: tuple[str, ...] | None = None
+
+
+class Reservation(Part, frozen=True):
+    """Koordinator's annotation for what processes outside Kubernetes use."""
+
+    resources: dict[str, Quantity] | None = None
+    reserved_cpus: str = msgspec.field(default="", name="reservedCPUs")
+    apply_policy: str = ""
+
+    def amounts(self) -> dict[str, int]:
+        """Raises ValueError if a quantity or the CPU list is malformed."""
+        reserved = amounts(self.resources or {})
+        if self.reserved_cpus:
+            reserved[CPU] = 1000 * len(parse_cpulist(self.reserved_cpus))
+        return reserved
+
+
+class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+    @cached_property
+    def capacity(self) -> Amounts:
+        return amounts(self.status.capacity)
+
+    @cached_property
+    def allocatable(self) -> Amounts:
+        """What pods may request in all: the status's amounts, less Koordinator's reservation."""
+        allocatable = amounts(self.status.allocatable)
+        for name, reserved in self._reserved().items():
+            if name in allocatable and name not in _NEVER_RESERVED:
+                allocatable[name] = max(0, allocatable[name] - max(0, reserved))
+        return allocatable
+
+    def _reserved(self) -> Amounts:
+        if RESERVATION not in self.annotations:
+            return {}
+        try:
+            reservation = msgspec.json.decode(self.annotations[RESERVATION], type=Reservation)
+            return reservation.amounts() if reservation.apply_policy in ("", "Default") else {}
+        except (ValueError, msgspec.MsgspecError):
+            return {}  # NodeNUMAResource reports the fault.
+
+
+NODE = Kind("Node", Node, "nodes")

@@ -1,0 +1,67 @@
+"""Kubernetes quantities as integers: CPU in thousandths, everything else in whole units."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+Quantity = str | int | float
+Amounts = Mapping[str, int]
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+EPHEMERAL_STORAGE = "ephemeral-storage"
+HUGEPAGES = "hugepages-"
+
+# Larger amounts are capped, as Kubernetes caps them. The room above keeps sums within int64.
+LARGEST = 1 << 56
+
+_BINARY = {unit + "i": 1024 ** (power + 1) for power, unit in enumerate("KMGTPE")}
+_DECIMAL = {
+    unit: Fraction(1000) ** (power - 3) for power, unit in enumerate([*"num", "", *"kMGTPE"])
+}
+_SUFFIXES = _BINARY | _DECIMAL
+_FORM = re.compile(
+    r"([+-]?(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40}))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE])?)",
+    re.ASCII,
+)
+
+
+@lru_cache(maxsize=8192, typed=True)
+def parse(quantity: Quantity, scale: int = 1) -> int:
+    """`quantity` times `scale`, rounded up. Raises ValueError if it is no quantity."""
+    if not (match := _FORM.fullmatch(str(quantity).strip())):
+        raise ValueError(f"{str(quantity)[:40]!r} is not a quantity, such as 2, 500m or 4Gi")
+    number, exponent, suffix = match.groups()
+    factor = Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix or ""]
+    return max(-LARGEST, min(LARGEST, math.ceil(Fraction(number) * factor * scale)))
+
+
+def amount(resource: str, quantity: Quantity) -> int:
+    return parse(quantity, 1000 if resource == CPU else 1)
+
+
+def amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
+    return {name: parse(q, 1000 if name == CPU else 1) for name, q in quantities.items()}
+
+
+def render(resource: str, value: int) -> str:
+    """An amount as a quantity, exactly, in the unit that people use for that resource."""
+    if resource == CPU:
+        return f"{value}m" if value % 1000 else str(value // 1000)
+    if value and is_bytes(resource):
+        for suffix, size in reversed(_BINARY.items()):
+            if value % size == 0:
+                return f"{value // size}{suffix}"
+    return str(value)
+
+
+def is_bytes(resource: str) -> bool:
+    return resource.endswith((MEMORY, "storage")) or resource.startswith(HUGEPAGES)
+
+
+def is_extended(resource: str) -> bool:
+    """Whether a vendor defines the resource, as with `nvidia.com/gpu`."""
+    return "/" in resource and "kubernetes.io/" not in resource

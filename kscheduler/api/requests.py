@@ -1,0 +1,104 @@
+"""What a pod counts for on a node, by the rules of k8s.io/component-helpers/resource."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from kscheduler.api.containers import Container
+from kscheduler.api.quantity import CPU, HUGEPAGES, MEMORY, Amounts, amount, amounts
+
+if TYPE_CHECKING:
+    from kscheduler.api.pod import Pod, PodSpec
+
+# Scores take a container that names no CPU or memory to use this much.
+FLOOR = {CPU: 100, MEMORY: 200 << 20}
+
+Items = tuple[tuple[str, int], ...]
+
+
+class Footprint(NamedTuple):
+    """Shared between like pods, so never change the mappings."""
+
+    requests: Amounts
+    floored: Amounts  # CPU and memory, with FLOOR for each container that names none
+    key: tuple[Items, Items]  # Hashable, and equal exactly when the other fields are.
+
+
+def footprint(pod: Pod) -> Footprint:
+    read = _reader(pod)
+    requests = _total(pod.spec, read)
+    floored = requests
+    for container in (*pod.spec.containers, *pod.spec.init_containers):
+        if CPU not in container.resources.requests or MEMORY not in container.resources.requests:
+            floored = _total(pod.spec, lambda container: FLOOR | read(container))
+            break
+    return _shared(
+        tuple(sorted([item for item in requests.items() if item[1] > 0])),
+        ((CPU, floored.get(CPU, 0)), (MEMORY, floored.get(MEMORY, 0))),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _shared(requests: Items, floored: Items) -> Footprint:
+    return Footprint(dict(requests), dict(floored), (requests, floored))
+
+
+def _total(spec: PodSpec, read: Callable[[Container], dict[str, int]]) -> dict[str, int]:
+    running: dict[str, int] = {}
+    peak: dict[str, int] = {}
+    for container in spec.init_containers:
+        if container.is_sidecar:
+            running = _sum(running, read(container))
+        else:
+            peak = _max(peak, _sum(running, read(container)))
+    for container in spec.containers:
+        running = _sum(running, read(container))
+    total = _max(running, peak)
+    if spec.resources:
+        for name, value in amounts(spec.resources.requests).items():
+            if name in FLOOR or name.startswith(HUGEPAGES):
+                total[name] = value
+    return _sum(total, amounts(spec.overhead)) if spec.overhead else total
+
+
+def _reader(pod: Pod) -> Callable[[Container], dict[str, int]]:
+    """A container being resized counts for the most that it asks for, was granted or has."""
+    status = pod.status
+    held: dict[str, dict[str, int]] = {}
+    if status.container_statuses or status.init_container_statuses:
+        plain = {c.name for c in pod.spec.init_containers if not c.is_sidecar}
+        held = {
+            s.name: _max(amounts(s.resources.requests), amounts(s.allocated_resources))
+            for s in (*status.container_statuses, *status.init_container_statuses)
+            if s.resources is not None and s.name not in plain
+        }
+    if not held:
+        return lambda container: container.requests
+    pending = pod.condition("PodResizePending")
+    if (pending.reason if pending else status.resize) == "Infeasible":
+        return lambda container: held.get(container.name, container.requests)
+    return lambda container: _max(container.requests, held.get(container.name, {}))
+
+
+def _sum(a: dict[str, int], b: dict[str, int]) -> dict[str, int]:
+    return a | {name: a.get(name, 0) + value for name, value in b.items()} if a else dict(b)
+
+
+def _max(a: dict[str, int], b: dict[str, int]) -> dict[str, int]:
+    return a | {name: max(a.get(name, 0), value) for name, value in b.items()} if b else a
+
+
+def is_guaranteed(spec: PodSpec) -> bool:
+    own = spec.resources
+    if own and not FLOOR.keys().isdisjoint((*own.requests, *own.limits)):
+        stated = [own]
+    else:
+        stated = [container.resources for container in (*spec.init_containers, *spec.containers)]
+    for resources in stated:
+        for name in FLOOR:
+            limit = amount(name, resources.limits.get(name, 0))
+            if limit <= 0 or limit != amount(name, resources.requests.get(name, 0)):
+                return False
+    return bool(stated)

@@ -1,0 +1,1 @@
+"""The plugins that ship with kscheduler, found through entry points like any others."""
