@@ -1,12 +1,13 @@
-"""How plugins and the binding cycle write to the cluster."""
+"""The seams between the scheduler and the API server, which `kube` implements."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from kscheduler.api.meta import Kind, Object
+from kscheduler.api.meta import Kind, Malformed, Object
 from kscheduler.api.pod import Pod
 
 T = TypeVar("T", bound=Object)
+T_in = TypeVar("T_in", bound=Object, contravariant=True)
 
 
 class ApiError(Exception):
@@ -38,3 +39,34 @@ class Client(Protocol):
 
     async def delete(self, kind: Kind[T], obj: T) -> None:
         """Delete gracefully, provided that the UID is still the same."""
+
+
+class Recorder(Protocol):
+    def record(
+        self,
+        kind: Kind[T],
+        obj: T,
+        reason: str,
+        message: str,
+        *,
+        warning: bool = False,
+        action: str = "Scheduling",
+        source: str = "kscheduler",
+    ) -> None:
+        """Attach an Event to an object. Returns at once and never fails."""
+
+
+class Sink(Protocol[T_in]):
+    """Where an informer delivers one kind of object."""
+
+    def replace(self, objects: Sequence[T_in | Malformed]) -> None:
+        """A full list: whatever it lacks is gone."""
+
+    def put(self, obj: T_in | Malformed) -> None:
+        """An object was added or changed."""
+
+    def remove(self, obj: T_in | Malformed) -> None:
+        """An object was deleted. This is its last state."""
+
+    def unavailable(self, why: str) -> None:
+        """The server has no such kind, or forbids us to read it. `replace` may follow later."""
