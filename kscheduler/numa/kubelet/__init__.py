@@ -1,0 +1,1 @@
+"""How the kubelet admits a pod, as pure functions. `admission.admit` is the way in."""

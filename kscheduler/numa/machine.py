@@ -1,0 +1,70 @@
+"""Where a machine's CPUs are: in which core, socket and zone."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeVar
+
+_Unit = TypeVar("_Unit")
+
+
+class Cpu(NamedTuple):
+    id: int
+    core: int  # Unique within the socket, as in sysfs, or within the machine.
+    socket: int
+    zone: int
+
+
+@dataclass(frozen=True)
+class CpuLayout:
+    """Build one with `cpu_layout`. Each unit maps its id to the bit mask of its CPUs."""
+
+    cpus: tuple[Cpu, ...]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.cpus)
+
+    @cached_property
+    def all(self) -> int:
+        return sum(self.zones.values())
+
+    @cached_property
+    def zones(self) -> dict[int, int]:
+        return dict(sorted(self._units(lambda cpu: cpu.zone).items()))
+
+    @cached_property
+    def sockets(self) -> dict[int, int]:
+        return dict(sorted(self._units(lambda cpu: cpu.socket).items()))
+
+    @cached_property
+    def cores(self) -> dict[int, int]:
+        """As in the kubelet, a core's id is that of its lowest CPU."""
+        threads = self._units(lambda cpu: (cpu.socket, cpu.core)).values()
+        return {(mask & -mask).bit_length() - 1: mask for mask in threads}
+
+    @property
+    def threads_per_core(self) -> int:
+        """Rounded down where cores differ, as the kubelet does."""
+        return len(self.cpus) // len(self.cores) if self.cpus else 1
+
+    def _units(self, unit: Callable[[Cpu], _Unit]) -> dict[_Unit, int]:
+        masks: dict[_Unit, int] = {}
+        for cpu in self.cpus:
+            masks[unit(cpu)] = masks.get(unit(cpu), 0) | 1 << cpu.id
+        return masks
+
+
+def cpu_layout(cpus: Iterable[Cpu]) -> CpuLayout:
+    """Like machines share one layout. Raises ValueError if a CPU is listed twice."""
+    return _shared(tuple(sorted(cpus)))
+
+
+@lru_cache(maxsize=256)
+def _shared(cpus: tuple[Cpu, ...]) -> CpuLayout:
+    if len({cpu.id for cpu in cpus}) < len(cpus):
+        raise ValueError("a CPU is listed twice")
+    return CpuLayout(cpus)
