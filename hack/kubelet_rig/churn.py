@@ -1,0 +1,181 @@
+"""Judges a scheduler by real kubelets: bursts of pods arrive while others leave."""
+
+import json
+import shlex
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from . import exporter
+from .api import Api
+from .basics import Json
+from .control_plane import KUBECONFIG, Cluster
+from .explore import allocatable_of
+from .live import start_nodes
+from .node import Node
+from .process import Process
+from .random_pods import PodMaker
+from .recorder import Recorder
+from .sandbox import STATE_DIR
+
+_PODS = "/api/v1/namespaces/default/pods"
+_SCHEDULER = "churn"
+_LEAVING_SHARE = 0.35
+_LONGEST_WAVE = 90
+
+
+@dataclass(frozen=True)
+class Trial:
+    scheduler: str
+    plugin_args: Json | None  # None: a profile without the NUMA plugin
+    agent: str | None  # None: the rig's own exporter reports
+    report_period: float
+    waves: int
+    pods_per_wave: int
+    simple_pods: bool
+
+
+def churn(cluster: Cluster, specs: list[Json], trial: Trial, rng: Random) -> Json:
+    api = cluster.api
+    exporter.install_crd(api)
+    with ExitStack() as stack:
+        nodes = start_nodes(stack, cluster, specs)
+        recorders = [Recorder(api, node) for node in nodes]
+        # Pods are drawn from the empty nodes, so every scheduler meets the same ones.
+        makers = [
+            PodMaker(rng, allocatable_of(r.status), r.zones(), _whole_cores(r.node))
+            for r in recorders
+        ]
+        waves = [
+            [_draw(rng, makers, f"w{wave}-{i}", trial) for i in range(trial.pods_per_wave)]
+            for wave in range(trial.waves)
+        ]
+        agents = [stack.enter_context(_start_agent(trial.agent, n)) for n in nodes if trial.agent]
+
+        def report() -> None:
+            for agent in agents:
+                agent.wait_for("the agent", lambda: True)
+            for node in [] if agents else nodes:
+                exporter.publish(api, node, "all")
+
+        report()
+        for agent, node in zip(agents, nodes, strict=False):
+            agent.wait_for(f"a report on {node.name}", lambda n=node: exporter.read(api, n))  # type: ignore[misc]
+        refused: Counter[str] = Counter()
+        with _start_scheduler(trial) as scheduler, ThreadPoolExecutor(8) as pool:
+            for wave in waves:
+                for pod in api.get(_PODS)["items"]:
+                    if "nodeName" in pod["spec"] and rng.random() < _LEAVING_SHARE:
+                        _delete(api, pod, grace=1)
+                list(pool.map(lambda pod: api.request("POST", _PODS, pod), wave))
+                _settle(api, scheduler, report, trial.report_period)
+                for pod in api.get(_PODS)["items"]:
+                    if pod["status"]["phase"] == "Failed":
+                        refused[pod["status"]["reason"]] += 1
+                        _delete(api, pod, grace=0)
+            _settle(api, scheduler, report, trial.report_period)
+        left = {pod["metadata"]["name"]: pod for pod in api.get(_PODS)["items"]}
+        refused.update(p["status"]["reason"] for p in left.values() if "reason" in p["status"])
+        unbound = {name for name, pod in left.items() if "nodeName" not in pod["spec"]}
+        pending = [pod for wave in waves for pod in wave if pod["metadata"]["name"] in unbound]
+        stranded = [p for p in pending if any(_offers(r, p) and r.admit(p) for r in recorders)]
+    created = trial.waves * trial.pods_per_wave
+    return {
+        "created": created,
+        "admitted": created - refused.total() - len(pending),
+        "refused": refused.total(),
+        "reasons": dict(refused),
+        "pending": len(pending),
+        "stranded": len(stranded),
+    }
+
+
+def _offers(recorder: Recorder, pod: Json) -> bool:
+    """A kubelet ignores a device that it lacks, and may crash on a page size that it lacks."""
+    containers = [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+    asked = {name for c in containers for name in c.get("resources", {}).get("limits", {})}
+    return asked <= allocatable_of(recorder.status).keys()
+
+
+def _whole_cores(node: Node) -> bool:
+    return "full-pcpus-only" in node.config.get("cpuManagerPolicyOptions", {})
+
+
+def _draw(rng: Random, makers: list[PodMaker], name: str, trial: Trial) -> Json:
+    """A pod that fits, as a whole, some empty node."""
+    while True:
+        maker = rng.choice(makers)
+        pod, need = maker.make(name)
+        if need and need <= maker.allocatable and (_is_simple(pod) or not trial.simple_pods):
+            return {**pod, "spec": {**pod["spec"], "schedulerName": _SCHEDULER}}
+
+
+def _is_simple(pod: Json) -> bool:
+    """Guaranteed, with one container and whole CPUs."""
+    first, *others = pod["spec"]["containers"]
+    requests, limits = first["resources"]["requests"], first["resources"]["limits"]
+    alone = not others and pod["spec"].keys() == {"containers"}
+    return alone and requests == limits and requests.get("cpu", "").isdigit()
+
+
+def _delete(api: Api, pod: Json, grace: int) -> None:
+    api.request("DELETE", f"{_PODS}/{pod['metadata']['name']}", {"gracePeriodSeconds": grace})
+
+
+def _start_agent(template: str, node: Node) -> Process:
+    home = STATE_DIR / "nodes" / node.name
+    fields = {"node": node.name, "root": home, "config": home / "config.json"}
+    command = template.format(kubeconfig=KUBECONFIG, **fields)
+    return Process(shlex.split(command), home / "agent.log")
+
+
+def _start_scheduler(trial: Trial) -> Process:
+    profile: Json = {"schedulerName": _SCHEDULER}
+    if trial.plugin_args is not None:
+        plugin = {"name": "NodeResourceTopologyMatch"}
+        profile["plugins"] = {"multiPoint": {"enabled": [plugin]}}
+        profile["pluginConfig"] = [{**plugin, "args": trial.plugin_args}]
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "leaderElection": {"leaderElect": False},
+        "clientConnection": {"kubeconfig": str(KUBECONFIG)},
+        "profiles": [profile],
+    }
+    path = Path(STATE_DIR / "scheduler.json")
+    path.write_text(json.dumps(config))
+    command = [*shlex.split(trial.scheduler), "--config", str(path)]
+    return Process(command, STATE_DIR / "scheduler.log")
+
+
+def _settle(api: Api, scheduler: Process, report: Callable[[], None], period: float) -> None:
+    """Keep reporting until every pod has an answer and none has changed for three reports."""
+    start = changed = reported = time.monotonic()
+    seen: object = None
+    while (now := time.monotonic()) - start < _LONGEST_WAVE:
+        scheduler.wait_for("the scheduler", lambda: True)
+        if now - reported >= period:
+            report()
+            reported = now
+        pods = api.get(_PODS)["items"]
+        state = [
+            (p["metadata"]["name"], p["spec"].get("nodeName"), p["status"]["phase"]) for p in pods
+        ]
+        if state != seen or any(map(_is_moving, pods)):
+            seen, changed = state, now
+        elif now - changed > 3 * period:
+            return
+        time.sleep(0.4)
+
+
+def _is_moving(pod: Json) -> bool:
+    if "deletionTimestamp" in pod["metadata"]:
+        return True
+    if "nodeName" in pod["spec"]:
+        return bool(pod["status"]["phase"] == "Pending")
+    return "conditions" not in pod["status"]
