@@ -1,0 +1,49 @@
+"""Finds the command that was asked for, and imports that one alone."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from kscheduler import __version__
+from kscheduler.api.errors import UserError
+
+# Each is a module of this package, with `configure(parser)` and `execute(args) -> int`.
+COMMANDS = {
+    "run": "schedule pods; the default when only flags are given",
+    "agent": "report a node's topology, and optionally enforce cpusets",
+    "simulate": "schedule pending pods from files, changing nothing",
+    "explain": "say why a pod waits, and what would fit",
+    "nodes": "show each node's zones",
+    "doctor": "find what stands between a cluster and aligned pods",
+    "config": "check a configuration file",
+}
+_OWN_FLAGS = ("-h", "--help", "--version")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or (words[0].startswith("-") and words[0] not in _OWN_FLAGS):
+        words.insert(0, "run")
+    parser = argparse.ArgumentParser("kscheduler", description="A NUMA-aware Kubernetes scheduler.")
+    parser.add_argument("--version", action="version", version=f"kscheduler {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    try:
+        for name, summary in COMMANDS.items():
+            own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+            if name == words[0]:
+                module = import_module(f"kscheduler.cli.{name}")
+                module.configure(own)
+                own.set_defaults(execute=module.execute)
+        args = parser.parse_args(words)
+        return int(args.execute(args))
+    except UserError as error:
+        print(f"kscheduler: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Python would report the closed pipe once more when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

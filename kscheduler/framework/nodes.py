@@ -1,0 +1,189 @@
+"""Nodes as columns: the whole cluster, some of its nodes, or one node as it might be."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kscheduler.api.pod import Pod
+from kscheduler.framework.arrays import Ints, Mask, Rows
+from kscheduler.framework.columns import Category, Coded, Column, PodIndex
+from kscheduler.framework.node_info import NodeInfo
+
+H = TypeVar("H", bound=Hashable)
+T = TypeVar("T")
+A = TypeVar("A", bound=NDArray[Any])
+
+_UNSCHEDULABLE = Column(lambda info: info.node.spec.unschedulable, bool, static=True)
+_POD_COUNT = Column(lambda info: info.pod_count)
+
+
+@lru_cache(maxsize=256)
+def _allocatable(resource: str) -> Column:
+    return Column(lambda info: info.node.allocatable.get(resource, 0), static=True)
+
+
+@lru_cache(maxsize=256)
+def _requested(resource: str, floored: bool) -> Column:
+    return Column(lambda info: (info.floored if floored else info.requested).get(resource, 0))
+
+
+@lru_cache(maxsize=256)
+def _label(key: str) -> Category[str]:
+    return Category(lambda node: node.labels.get(key))
+
+
+class Nodes(ABC):
+    """Arrays that come from here are read-only, and hold until the cluster next changes."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, row: int) -> NodeInfo: ...
+
+    @abstractmethod
+    def column(self, column: Column) -> NDArray[Any]: ...
+
+    @property
+    @abstractmethod
+    def cluster(self) -> Cluster:
+        """All nodes, as they really are."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> Rows:
+        """Where these nodes stand in the cluster."""
+
+    def __iter__(self) -> Iterator[NodeInfo]:
+        return (self[row] for row in range(len(self)))
+
+    def pick(self, array: A) -> A:
+        """These nodes' entries of an array over the whole cluster."""
+        return array.take(self.rows, axis=-1)  # type: ignore[return-value]
+
+    def take(self, rows: Rows) -> Nodes:
+        return _Some(self.cluster, self.rows[rows])
+
+    def what_if(self, row: int, add: Iterable[Pod] = (), remove: Iterable[Pod] = ()) -> Nodes:
+        """One node, as it would be with these pods added and removed."""
+        return _WhatIf(self.cluster, self[row].what_if(add, remove))
+
+    @property
+    def unschedulable(self) -> Mask:
+        return self.column(_UNSCHEDULABLE)
+
+    @property
+    def pod_count(self) -> Ints:
+        return self.column(_POD_COUNT)
+
+    def allocatable(self, resource: str) -> Ints:
+        return self.column(_allocatable(resource))
+
+    def requested(self, resource: str, floored: bool = False) -> Ints:
+        """What the node's pods request in all. For `floored`, see `Footprint.floored`."""
+        return self.column(_requested(resource, floored))
+
+    def coded(self, category: Category[H]) -> Coded[H]:
+        whole = self.cluster.coded(category)
+        return whole._replace(codes=self.pick(whole.codes))
+
+    def label(self, key: str) -> Coded[str]:
+        return self.coded(_label(key))
+
+    def static(self, key: Hashable, compute: Callable[[Cluster], A]) -> A:
+        """These nodes' entries of `compute(cluster)`, which depends on Node objects alone."""
+        return self.pick(self.cluster.memo(key, compute))
+
+    def everywhere(self, column: Column) -> NDArray[Any]:
+        """The column over the whole cluster, with this view's what-if applied."""
+        return self.cluster.column(column)
+
+    def by_domain(self, column: Column, key: str, among: Mask | None = None) -> Ints:
+        """`everywhere(column)` summed for each value of a node label, indexed by its code.
+
+        `among`, over the whole cluster, limits the nodes that count.
+        """
+        label, values = self.cluster.label(key), self.everywhere(column)
+        rows = np.flatnonzero(values != 0 if among is None else among & (values != 0))
+        sums = np.bincount(label.codes[rows], values[rows], minlength=len(label.values))
+        return sums.astype(np.int64)
+
+    def index_keys(self, index: PodIndex[H]) -> Collection[H]:
+        """The keys of all pods in the cluster, and of those that this view's what-if adds."""
+        return self.cluster.index(index).keys()
+
+
+class Cluster(Nodes):
+    @property
+    def cluster(self) -> Cluster:
+        return self
+
+    def pick(self, array: A) -> A:
+        return array
+
+    @abstractmethod
+    def find(self, name: str) -> NodeInfo | None: ...
+
+    @abstractmethod
+    def coded(self, category: Category[H]) -> Coded[H]: ...
+
+    @abstractmethod
+    def memo(self, key: Hashable, compute: Callable[[Cluster], T]) -> T:
+        """`compute(self)`, kept under `key` until some Node object changes."""
+
+    @abstractmethod
+    def index(self, index: PodIndex[H]) -> Mapping[H, Mapping[NodeInfo, int]]:
+        """For each key in use, the nodes with pods filed under it, and how many times."""
+
+
+class _Some(Nodes):
+    def __init__(self, cluster: Cluster, rows: Rows) -> None:
+        self._cluster, self._rows = cluster, rows
+
+    @property
+    def cluster(self) -> Cluster:
+        return self._cluster
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, row: int) -> NodeInfo:
+        return self._cluster[self._rows[row]]
+
+    def column(self, column: Column) -> NDArray[Any]:
+        return self._cluster.column(column).take(self._rows, axis=-1)
+
+
+class _WhatIf(_Some):
+    def __init__(self, cluster: Cluster, info: NodeInfo) -> None:
+        super().__init__(cluster, np.array([info.row], np.intp))
+        self._info = info
+
+    def __getitem__(self, row: int) -> NodeInfo:
+        return (self._info,)[row]
+
+    def column(self, column: Column) -> NDArray[Any]:
+        return column.build((self._info,))
+
+    def take(self, rows: Rows) -> Nodes:
+        return self if len(rows) else super().take(rows)
+
+    def everywhere(self, column: Column) -> NDArray[Any]:
+        values = self._cluster.column(column).copy()
+        values[self._info.row] = column.read(self._info)
+        return values
+
+    def index_keys(self, index: PodIndex[H]) -> Collection[H]:
+        actual = self._cluster.index(index).keys()
+        added = {key for pod in self._info.supposed for key in index.keys(pod) if key not in actual}
+        return actual | added if added else actual

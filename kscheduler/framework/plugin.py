@@ -1,0 +1,217 @@
+"""The extension points. A plugin inherits from one class for each point that it serves."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from kscheduler.api.meta import Kind
+from kscheduler.api.pod import Pod
+from kscheduler.framework.arrays import Ints
+from kscheduler.framework.changes import Change, Hint, Tracker
+from kscheduler.framework.diagnosis import Diagnosis, Nomination
+from kscheduler.framework.handle import Handle
+from kscheduler.framework.node_info import NodeInfo
+from kscheduler.framework.nodes import Nodes
+from kscheduler.framework.state import CycleState
+from kscheduler.framework.status import SUCCESS, Code, Status
+from kscheduler.framework.summary import NodeSummary
+from kscheduler.framework.verdict import ALL_PASS, Verdict
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+
+class Plugin:
+    """Each profile that enables a plugin has an instance of its own."""
+
+    name: str  # Set by the registry, to the name that profiles use.
+    Args: ClassVar[type | None] = (
+        None  # A msgspec Struct. Its `__post_init__` may raise ValueError.
+    )
+    required_points: ClassVar[frozenset[str]] = frozenset()  # A profile must enable all or none.
+    watches: ClassVar[tuple[Kind[Any], ...]] = ()  # Besides pods and nodes.
+    trackers: ClassVar[tuple[Tracker[Any], ...]] = ()
+    observes: ClassVar[tuple[Kind[Any], ...]] = ()  # The kinds whose changes `observe` is shown.
+
+    def __init__(self, args: Any, handle: Handle) -> None:
+        self.args = args
+        self.handle = handle
+
+    def hints(self) -> Iterable[Hint] | None:
+        """The changes that may help a pod which this plugin refused. None: any change may."""
+        return None
+
+    def signature(self, state: CycleState, pod: Pod) -> Hashable | None:
+        """All about the pod that `filter` and `score` read, or None.
+
+        Give one only if their answer for a node depends on nothing else than that node. Answers
+        are then shared between like pods, and computed again for changed nodes alone.
+        """
+        return None
+
+    def observe(self, change: Change) -> None:
+        """Called once the cache has taken a change in, before any hint is asked."""
+
+    def synced(self) -> None:
+        """Called once, when every watched kind has been listed or found unavailable."""
+
+    async def run(self) -> None:
+        """A background task, for as long as this process schedules."""
+
+    def collect(self) -> Iterable["Metric"]:
+        """Metrics to compute at each scrape. Only the first profile's instance is asked."""
+        return ()
+
+    def describe_node(self, node: NodeInfo) -> NodeSummary | None:
+        """The node's zones, if this plugin knows them."""
+        return None
+
+
+class PreEnqueuePlugin(Plugin, ABC):
+    @abstractmethod
+    def pre_enqueue(self, pod: Pod) -> Status:
+        """A refused pod is gated until it changes, a hint fires or it is activated."""
+
+
+class QueueSortPlugin(Plugin, ABC):
+    @abstractmethod
+    def sort_key(self, pod: Pod, queued_at: float) -> tuple[Any, ...]:
+        """Lowest first. It is read when the pod enters the active queue."""
+
+
+class PreFilterPlugin(Plugin, ABC):
+    """It also runs in a profile that enables only the plugin's Filter."""
+
+    @abstractmethod
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status: ...
+
+
+class FilterPlugin(Plugin):
+    """Override `filter`, or `filter_node`, or both where `filter` leaves nodes undecided."""
+
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
+        """`nodes` may be the cluster, a few of its nodes, or a what-if."""
+        refused: defaultdict[Status, list[int]] = defaultdict(list)
+        for row, node in enumerate(nodes):
+            if not (status := self.filter_node(state, pod, node)).ok:
+                refused[status].append(row)
+        verdict = ALL_PASS
+        for status, rows in refused.items():
+            if status.code is Code.ERROR:
+                raise RuntimeError(status.reason)
+            mask = np.zeros(len(nodes), bool)
+            mask[rows] = True
+            unresolvable = status.code is not Code.UNSCHEDULABLE
+            verdict &= Verdict.reject(mask, status.reason, unresolvable=unresolvable)
+        return verdict
+
+    def filter_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        raise NotImplementedError(f"{self.name} defines neither filter nor filter_node")
+
+    def check_winner(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        """The last word on the chosen node, before Reserve. If it is no, the next best is chosen.
+
+        It may set the state's `annotations`, `zones` and `bind_in_order`.
+        """
+        return SUCCESS
+
+    def before_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        """For a pod with `bind_in_order`, if its node has changed since the cycle.
+
+        The pod is among the node's `assumed`, where it will really be admitted: after those whose
+        Bind was sent, and before the others. This may change the state's `annotations`.
+        """
+        return SUCCESS
+
+    def explain_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> str | None:
+        """More about a refusal than its reason says, for `kscheduler explain`."""
+        return None
+
+    def departures_pending(self, node: NodeInfo) -> bool:
+        """Whether pods have left the node whose room this filter cannot count as free yet."""
+        return False
+
+    def allows_preemption(self) -> bool:
+        """Whether pods may be evicted from a node that this filter refuses."""
+        return True
+
+
+class PostFilterPlugin(Plugin, ABC):
+    @abstractmethod
+    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Nomination | Status:
+        """A Status leaves any earlier nomination standing, and its reason joins the message.
+
+        The next plugin is asked unless this one names a node or says `unresolvable`.
+        """
+
+
+class PreScorePlugin(Plugin, ABC):
+    """It also runs in a profile that enables only the plugin's Score."""
+
+    @abstractmethod
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
+        """`nodes` are the feasible ones."""
+
+
+class ScorePlugin(Plugin):
+    """Override `score` or `score_node`. After normalising, scores run from 0 to 100."""
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        """`nodes` are the feasible ones; with a signature, perhaps only some of them."""
+        return np.array([self.score_node(state, pod, node) for node in nodes], np.int64)
+
+    def score_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> int:
+        raise NotImplementedError(f"{self.name} defines neither score nor score_node")
+
+    def normalize_score(self, state: CycleState, pod: Pod, nodes: Nodes, scores: Ints) -> Ints:
+        """Given all feasible nodes and their raw scores, which it must not change in place."""
+        return scores
+
+
+class ReservePlugin(Plugin, ABC):
+    @abstractmethod
+    def reserve(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        """The node does not have the pod yet. It is assumed next, with the state's annotations."""
+
+    def unreserve(self, state: CycleState, pod: Pod, node: NodeInfo) -> None:
+        """After any later failure, also if this plugin's `reserve` was never reached."""
+
+
+class PermitPlugin(Plugin, ABC):
+    @abstractmethod
+    def permit(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status: ...
+
+
+class PreBindPlugin(Plugin, ABC):
+    @abstractmethod
+    async def pre_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status: ...
+
+
+class BindPlugin(Plugin, ABC):
+    @abstractmethod
+    async def bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        """Let an ApiError through: the scheduler finds out whether the bind took effect."""
+
+
+class PostBindPlugin(Plugin, ABC):
+    @abstractmethod
+    async def post_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> None: ...
+
+
+POINTS: dict[str, type[Plugin]] = {
+    "preEnqueue": PreEnqueuePlugin,
+    "queueSort": QueueSortPlugin,
+    "preFilter": PreFilterPlugin,
+    "filter": FilterPlugin,
+    "postFilter": PostFilterPlugin,
+    "preScore": PreScorePlugin,
+    "score": ScorePlugin,
+    "reserve": ReservePlugin,
+    "permit": PermitPlugin,
+    "preBind": PreBindPlugin,
+    "bind": BindPlugin,
+    "postBind": PostBindPlugin,
+}
