@@ -1,0 +1,182 @@
+"""Reads YAML and JSON as people save them, and refuses input that would exhaust the reader."""
+
+import json
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import yaml
+
+from kscheduler.config.errors import ConfigError, quoted
+
+_JSON_SPACE = re.compile(r"[ \t\r\n]*")
+# Kubernetes reads dates and a bare `=` as strings.
+_STRING_TAGS = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+
+
+@dataclass(frozen=True)
+class Limits:
+    size: int  # Bytes in the file.
+    depth: int = 64  # Lists and mappings inside one another.
+    aliased: int = 1 << 20  # Characters that YAML aliases may stand for, in all.
+    unique_keys: bool = False  # Refuse a repeated key; otherwise its last value counts.
+
+
+@dataclass(frozen=True)
+class Document:
+    value: Any
+    line: int  # Where it starts, from 1.
+
+
+def read_documents(path: str | PathLike[str], limits: Limits) -> list[Document]:
+    """The documents of a file that are not empty."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.size + 1)
+    except OSError as error:
+        raise ConfigError(str(path), "", f"cannot read the file: {error.strerror}") from None
+    return parse_documents(data, str(path), limits)
+
+
+def parse_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
+    """Like `read_documents`, for a file's content."""
+    if len(data) > limits.size:
+        raise ConfigError(source, "", f"larger than the limit of {limits.size / 2**20:g} MiB")
+    try:
+        text = data.decode(json.detect_encoding(data))
+        return [document for document in _parse(text, limits) if document.value is not None]
+    except yaml.MarkedYAMLError as error:
+        raise ConfigError(source, *_describe(error)) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise ConfigError(source, f"line {line}", error.reason) from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(source, f"line {line}", "not text; save the file as UTF-8") from None
+    except ValueError as error:
+        raise ConfigError(source, "", str(error)) from None
+
+
+def _parse(text: str, limits: Limits) -> list[Document]:
+    # JSON is all but a subset of YAML, so the YAML reader also words what is wrong with bad JSON.
+    try:
+        return list(_json_documents(text, limits))
+    except (ValueError, RecursionError):
+        _check_limits(text, limits)
+        return list(_yaml_documents(text, limits))
+
+
+def _describe(error: yaml.MarkedYAMLError) -> tuple[str, str]:
+    mark, start = error.problem_mark, error.context_mark
+    context = f" ({error.context} on line {start.line + 1})" if error.context and start else ""
+    return f"line {mark.line + 1}" if mark else "", f"{error.problem}{context}"
+
+
+def _json_documents(text: str, limits: Limits) -> Iterator[Document]:
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_dict if limits.unique_keys else None)
+    line, start, end = 1, 0, 0
+    while (space := _JSON_SPACE.match(text, end)) and space.end() < len(text):
+        line += text.count("\n", start, space.end())
+        start = space.end()
+        value, end = decoder.raw_decode(text, start)
+        if not isinstance(value, dict | list) or _deeper_than(value, limits.depth):
+            raise ValueError("not a JSON document within the limits")
+        yield Document(value, line)
+
+
+def _unique_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError("repeated key")
+    return mapping
+
+
+def _deeper_than(value: Any, depth: int) -> bool:
+    level = [value]
+    for _ in range(depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+@dataclass
+class _Extent:
+    """A YAML node as it would be with its aliases written out."""
+
+    anchor: str | None
+    size: int = 1
+    height: int = 0
+
+
+def _check_limits(text: str, limits: Limits) -> None:
+    """Works on the flat stream of events, since building a deep tree overflows the C stack."""
+    anchors: dict[str | None, _Extent] = {}
+    parents = [_Extent(None)]
+    aliased = 0
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            node = anchors[event.anchor] = _Extent(event.anchor, len(event.value) + 1)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            anchors.pop(event.anchor, None)
+            parents.append(_Extent(event.anchor, height=1))
+            node = _Extent(None)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            node = parents.pop()
+            anchors[node.anchor] = node
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise _fault(event, f"the alias *{event.anchor} has no finished anchor before it")
+            node = anchors[event.anchor]
+            aliased += node.size
+        else:
+            continue
+        if aliased > limits.aliased:
+            raise _fault(event, f"aliases expand past the limit of {limits.aliased} characters")
+        if len(parents) - 1 + node.height > limits.depth:
+            raise _fault(event, f"nested deeper than the limit of {limits.depth} levels")
+        parents[-1].size += node.size
+        parents[-1].height = max(parents[-1].height, node.height + 1)
+
+
+def _fault(at: yaml.Event | yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=at.start_mark)  # type: ignore[arg-type]
+
+
+class _Loader(yaml.CSafeLoader):
+    """Builds what JSON could hold: keys are strings, whatever they look like."""
+
+    unique_keys = False
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _fault(key, "a key must be a string")
+            if self.unique_keys and key.value in seen:
+                raise _fault(key, f"the key {quoted(key.value)} is repeated")
+            seen.add(key.value)
+        self.flatten_mapping(node)
+        return {key.value: self.construct_object(value, deep) for key, value in node.value}
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag in _STRING_TAGS and isinstance(node, yaml.ScalarNode):
+            return node.value
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, OverflowError, AttributeError, TypeError):
+            kind = node.tag.rpartition(":")[2]
+            raise _fault(node, f"{quoted(node.value)} is not a valid {kind}") from None
+
+
+def _yaml_documents(text: str, limits: Limits) -> Iterator[Document]:
+    loader = _Loader(text)
+    loader.unique_keys = limits.unique_keys
+    while loader.check_node() and (node := loader.get_node()):
+        yield Document(loader.construct_document(node), node.start_mark.line + 1)
