@@ -1,0 +1,129 @@
+"""Keeps a Sink in step with one kind of object: list, then watch, through any failure."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any, Generic, NoReturn, TypeVar
+
+from kscheduler.api.meta import Kind, Object
+from kscheduler.framework.client import ApiError, Sink
+from kscheduler.kube import metrics
+from kscheduler.kube.client import KubeClient
+from kscheduler.kube.decoding import decode_change
+from kscheduler.kube.pacing import Backoff
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=Object)
+
+# The server is asked to end each watch within this time. One that stays silent for longer is
+# therefore not idle but dead, which nothing else would reveal.
+WATCH_SECONDS = 25
+SILENCE_GRACE_SECONDS = 5
+# A server that is starting can deny a kind for a moment. What we know outlives such a denial.
+DENIAL_GRACE_SECONDS = 15.0
+_DENIED = (403, 404)
+_RELIST = (*_DENIED, 400, 410, 504)  # 504: our version is ahead of the server's, as on a restore.
+
+
+class Informer(Generic[T]):
+    """`synced` is set once the sink has had a first list, or word that there can be none."""
+
+    def __init__(self, client: KubeClient, kind: Kind[T], sink: Sink[T], fields: str = "") -> None:
+        self.kind = kind
+        self.synced = asyncio.Event()
+        self.unavailable: str | None = None
+        self._client, self._sink = client, sink
+        self._selector = {"fieldSelector": fields} if fields else {}
+        self._version = ""  # Where to resume watching; empty if a list must come first.
+        self._denied_since: float | None = None
+        self._complaint = ""
+        self._backoff = Backoff(0.25, 4.0)
+
+    async def run(self) -> NoReturn:
+        """Until cancelled. Run again, it starts with a fresh list."""
+        self._version = ""
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+            except ApiError as error:
+                self._failed(error)
+                await asyncio.sleep(self._backoff.delay())
+
+    async def _list(self) -> None:
+        await self._client.version_of(self.kind, refresh=True)
+        page = await self._client.snapshot(self.kind, self._selector)
+        metrics.LISTS.labels(self.kind.name).inc()
+        log.debug("Listed %d %s", len(page.objects), self.kind.plural)
+        self._deliver(self._sink.replace, page.objects)
+        self._version = page.resource_version
+        self.unavailable = self._denied_since = None
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        seconds = random.randint((WATCH_SECONDS * 3 + 3) // 4, WATCH_SECONDS)
+        query = {
+            **self._selector,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+        }
+        path, start = await self._client.path(self.kind), time.monotonic()
+        stream = self._client.lines(path, query, seconds + SILENCE_GRACE_SECONDS)
+        async with aclosing(stream):
+            async for lines in stream:
+                for line in lines:
+                    self._apply(line)
+        if time.monotonic() - start < 1:  # A server that is shutting down ends watches at once.
+            await asyncio.sleep(self._backoff.delay())
+        else:
+            self._recovered()
+
+    def _apply(self, line: bytes) -> None:
+        change, obj = decode_change(self.kind, line)
+        self._version = obj.metadata.resource_version
+        if change != "BOOKMARK":
+            self._deliver(self._sink.remove if change == "DELETED" else self._sink.put, obj)
+
+    def _deliver(self, receive: Callable[[Any], None], news: object) -> None:
+        try:
+            receive(news)
+        except Exception:
+            what = news.key if isinstance(news, Object) else "the list"
+            log.exception("Failed to take in a change to %s: %s", self.kind.plural, what)
+
+    def _recovered(self) -> None:
+        self._backoff.reset()
+        self._complaint = ""
+
+    def _failed(self, error: ApiError) -> None:
+        if error.code in _RELIST:
+            self._version = ""
+        if error.code in _DENIED and self._denial_stands():
+            self._give_up(error)
+            return
+        metrics.WATCH_FAILURES.labels(self.kind.name).inc()
+        routine = error.code == 410 or str(error) == self._complaint
+        level = logging.DEBUG if routine else logging.WARNING
+        log.log(level, "Watching %s failed, and will be retried: %s", self.kind.plural, error)
+        self._complaint = str(error)
+
+    def _denial_stands(self) -> bool:
+        if self.unavailable or not self.synced.is_set():
+            return True
+        self._denied_since = self._denied_since or time.monotonic()
+        return time.monotonic() - self._denied_since >= DENIAL_GRACE_SECONDS
+
+    def _give_up(self, error: ApiError) -> None:
+        if self.unavailable is None:
+            resource = f"{self.kind.plural}.{self.kind.group}".rstrip(".")
+            absent = f"the API server has no {resource}"
+            self.unavailable = absent if error.code == 404 else str(error)
+            self._deliver(self._sink.unavailable, self.unavailable)
+            self.synced.set()
