@@ -1,0 +1,1 @@
+"""A real Kubernetes control plane for tests, and pytest fixtures around it."""

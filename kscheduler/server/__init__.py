@@ -1,0 +1,1 @@
+"""The endpoints: health, metrics and explanations, over TLS."""

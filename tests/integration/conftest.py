@@ -1,0 +1,1 @@
+"""`cluster`, `api` and `run_scheduler` come from kscheduler.testing.fixtures."""
