@@ -1,0 +1,99 @@
+image:
+  # No image is published: build the Dockerfile and push it to a registry of yours.
+  repository: kscheduler
+  tag: "" # The chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # Such as [{name: my-registry}].
+
+# The KubeSchedulerConfiguration, less apiVersion and kind. This is the built-in profile.
+# The chart turns leader election on, and names the lease after the release.
+config:
+  clientConnection:
+    qps: 50
+    burst: 100
+  profiles:
+    - schedulerName: kscheduler
+      plugins:
+        multiPoint:
+          enabled:
+            - name: NodeResourceTopologyMatch
+            - name: NodeNUMAResource
+            - name: NUMAExclusive
+            - name: Coscheduling
+          disabled:
+            - name: PrioritySort
+# The text of a whole file, used in place of `config`: --set-file configFile=PATH.
+configFile: ""
+
+scheduler:
+  replicas: 2
+  extraArgs: [] # Such as [--v=2].
+  extraRules: [] # More ClusterRole rules, for what plugins of your own read or write.
+  priorityClassName: system-cluster-critical
+  resources:
+    requests:
+      cpu: 200m
+      memory: 256Mi
+    limits:
+      memory: 2Gi
+  # On OpenShift, which picks the user itself, set runAsUser and runAsGroup to null.
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  podAnnotations: {}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - key: CriticalAddonsOnly
+      operator: Exists
+    - key: node-role.kubernetes.io/control-plane
+      operator: Exists
+      effect: NoSchedule
+  affinity: {} # Empty: the replicas prefer different nodes.
+
+# The NodeResourceTopology CRD. NFD, RTE and Koordinator install their own.
+crd:
+  enabled: false
+
+# Reports each node's topology, in place of NFD's topology-updater, RTE or koordlet.
+agent:
+  enabled: false
+  allocator: kubelet # Who picks CPUs and zones: kubelet or scheduler.
+  enforce: false # Write containers' cpusets. Needs allocator: scheduler.
+  extraArgs: []
+  kubelet:
+    rootDir: /var/lib/kubelet
+    # Where the kubelet's settings are read:
+    #   configz    from the kubelet itself. Needs Kubernetes 1.33.
+    #   apiServer  the same, through the API server. Needs `get` on nodes/proxy, which also lets
+    #              its holder run commands in any container.
+    #   file       from configFile on the node, and from its drop-in folder.
+    settingsFrom: configz
+    configFile: /var/lib/kubelet/config.yaml
+    # With configz: accept a kubelet's self-signed certificate, which is kubeadm's default.
+    insecureTLS: false
+  priorityClassName: system-node-critical
+  resources:
+    requests:
+      cpu: 10m
+      memory: 80Mi
+    limits:
+      memory: 160Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+
+# Gives this schedulerName to new pods in namespaces labelled kscheduler.io/enabled=true.
+admissionPolicy:
+  enabled: false
+  schedulerName: kscheduler
+
+# Objects for the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  alerts: false
+  labels: {} # What your Prometheus selects them by.
