@@ -67,6 +67,8 @@ class MemoryBlock(Part, frozen=True):
     kind: str
     size: int
     zones: tuple[int, ...]
+    # A finished init container's, allocated anew by a restarted kubelet: it goes only with the pod.
+    lasting: bool = False
 
 
 class ReportedPod(Part, frozen=True):
@@ -97,6 +99,8 @@ class AgentReport(Part, frozen=True):
     # Every unfinished pod that the kubelet has admitted, whether or not it holds anything. One that
     # is not here has yet to be charged. A static pod with no mirror shows in the amounts alone.
     pods: tuple[ReportedPod, ...] = ()
+    # As in the object's attribute. If they differ, another exporter has taken the object over.
+    fingerprint: str = ""
 
     def __post_init__(self) -> None:
         if self.version != VERSION:
