@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -12,8 +12,12 @@ import yaml
 from kscheduler.config.errors import ConfigError, quoted
 
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
-# Kubernetes reads dates and a bare `=` as strings.
-_STRING_TAGS = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+_TAG = "tag:yaml.org,2002:"
+_MERGE = _TAG + "merge"
+_SCALARS = {
+    _TAG + kind: getattr(yaml.constructor.SafeConstructor(), f"construct_yaml_{kind}")
+    for kind in ("null", "bool", "int", "float")
+}
 
 
 @dataclass(frozen=True)
@@ -149,34 +153,40 @@ def _fault(at: yaml.Event | yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=at.start_mark)  # type: ignore[arg-type]
 
 
-class _Loader(yaml.CSafeLoader):
-    """Builds what JSON could hold: keys are strings, whatever they look like."""
-
-    unique_keys = False
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise _fault(key, "a key must be a string")
-            if self.unique_keys and key.value in seen:
-                raise _fault(key, f"the key {quoted(key.value)} is repeated")
-            seen.add(key.value)
-        self.flatten_mapping(node)
-        return {key.value: self.construct_object(value, deep) for key, value in node.value}
-
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        if node.tag in _STRING_TAGS and isinstance(node, yaml.ScalarNode):
-            return node.value
-        try:
-            return super().construct_object(node, deep)
-        except (ValueError, LookupError, OverflowError, AttributeError, TypeError):
-            kind = node.tag.rpartition(":")[2]
-            raise _fault(node, f"{quoted(node.value)} is not a valid {kind}") from None
-
-
 def _yaml_documents(text: str, limits: Limits) -> Iterator[Document]:
-    loader = _Loader(text)
-    loader.unique_keys = limits.unique_keys
-    while loader.check_node() and (node := loader.get_node()):
-        yield Document(loader.construct_document(node), node.start_mark.line + 1)
+    for node in yaml.compose_all(text, Loader=yaml.CSafeLoader):
+        yield Document(_value(node, limits), node.start_mark.line + 1)
+
+
+def _value(node: yaml.Node, limits: Limits) -> Any:
+    """Only what JSON could hold, as in Kubernetes: dates and keys of any look are strings."""
+    if isinstance(node, yaml.MappingNode):
+        return _mapping(node, limits)
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item, limits) for item in node.value]
+    if (construct := _SCALARS.get(node.tag)) is None:
+        return node.value
+    try:
+        return construct(node)
+    except (ValueError, LookupError, OverflowError):
+        kind = node.tag.removeprefix(_TAG)
+        raise _fault(node, f"{quoted(node.value)} is not a valid {kind}") from None
+
+
+def _mapping(node: yaml.MappingNode, limits: Limits) -> dict[str, Any]:
+    own: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
+    for key, item in node.value:
+        value = _value(item, limits)
+        if not isinstance(key, yaml.ScalarNode):
+            raise _fault(key, "a key must be a string")
+        if key.tag == _MERGE:
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise _fault(key, "only mappings can be merged with <<")
+                merged |= {name: each for name, each in source.items() if name not in merged}
+        elif limits.unique_keys and key.value in own:
+            raise _fault(key, f"the key {quoted(key.value)} is repeated")
+        else:
+            own[key.value] = value
+    return merged | own if merged else own
