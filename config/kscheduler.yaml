@@ -83,7 +83,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  - apiGroups: ["", events.k8s.io]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
   - apiGroups: [""]
@@ -245,6 +245,8 @@ spec:
           args:
             - run
             - --config=/etc/kscheduler/config.yaml
+            # Empty: the ServiceAccount, whatever kubeconfig the file names.
+            - --kubeconfig=
             - --leader-elect=true
             - --leader-elect-resource-namespace=kube-system
             - --leader-elect-resource-name=kscheduler

@@ -22,7 +22,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]
-    verbs: [list, watch, create, update]
+    verbs: [list, watch, create, patch]
   {{- with get (dict "configz" "nodes/configz" "apiServer" "nodes/proxy") $kubelet.settingsFrom }}
   - apiGroups: [""]
     resources: [{{ . }}]
@@ -73,8 +73,6 @@ spec:
             {{- end }}
             {{- if eq $kubelet.settingsFrom "file" }}
             - --kubelet-config=/kubelet-config/{{ base $kubelet.configFile }}
-            {{- else if eq $kubelet.settingsFrom "apiServer" }}
-            - --configz-via-api-server
             {{- else if $kubelet.insecureTLS }}
             - --kubelet-insecure-tls
             {{- end }}
@@ -97,9 +95,8 @@ spec:
             - {name: sys, mountPath: /host/sys, readOnly: true}
             # The whole folder, since the kubelet replaces its checkpoints by renaming.
             - {name: kubelet, mountPath: /host/var/lib/kubelet, readOnly: true}
-            {{- if eq $agent.allocator "scheduler" }}
             - {name: cpuinfo, mountPath: /host/proc/cpuinfo, readOnly: true}
-            {{- end }}
+            - {name: meminfo, mountPath: /host/proc/meminfo, readOnly: true}
             {{- if $agent.enforce }}
             - {name: cgroup, mountPath: /host/sys/fs/cgroup}
             {{- end }}
@@ -111,10 +108,10 @@ spec:
           hostPath: {path: /sys, type: Directory}
         - name: kubelet
           hostPath: {path: {{ $kubelet.rootDir | quote }}, type: Directory}
-        {{- if eq $agent.allocator "scheduler" }}
         - name: cpuinfo
           hostPath: {path: /proc/cpuinfo, type: File}
-        {{- end }}
+        - name: meminfo
+          hostPath: {path: /proc/meminfo, type: File}
         {{- if $agent.enforce }}
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}

@@ -18,7 +18,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  - apiGroups: ["", events.k8s.io]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
   - apiGroups: [""]

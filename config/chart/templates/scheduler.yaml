@@ -44,6 +44,8 @@ spec:
           args:
             - run
             - --config=/etc/kscheduler/config.yaml
+            # Empty: the ServiceAccount, whatever kubeconfig the file names.
+            - --kubeconfig=
             - --leader-elect=true
             - --leader-elect-resource-namespace={{ .Release.Namespace }}
             - --leader-elect-resource-name={{ $name }}
