@@ -1,0 +1,204 @@
+"""VolumeBinding's extension points."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from kscheduler.api.meta import Part, object_key
+from kscheduler.api.pod import Pod
+from kscheduler.api.storage import (
+    CLAIM,
+    CSI_DRIVER,
+    CSI_NODE,
+    PERSISTENT_VOLUME,
+    STORAGE_CAPACITY,
+    STORAGE_CLASS,
+    Claim,
+    StorageCapacity,
+    StorageClass,
+)
+from kscheduler.framework import (
+    Change,
+    CycleState,
+    FilterPlugin,
+    Handle,
+    Hint,
+    NodeInfo,
+    Nodes,
+    PreBindPlugin,
+    PreFilterPlugin,
+    ReservePlugin,
+    Rows,
+    StateKey,
+    Status,
+    Verdict,
+)
+from kscheduler.framework.claims import claim_names
+from kscheduler.framework.lookups import ObjectIndex, missing, unreadable
+from kscheduler_plugins.volume_binding import binder, demand, hints, reach
+from kscheduler_plugins.volume_binding.demand import Demand, Plan
+from kscheduler_plugins.volume_binding.inventory import Inventory
+
+OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
+VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
+
+
+class Args(Part, frozen=True):
+    bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
+    shape: tuple[Any, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.shape is not None:
+            raise ValueError("remove shape: scoring by storage capacity is not supported")
+
+
+class _Needs(NamedTuple):
+    volumes: list[str]  # Those that the pod's claims are bound to.
+    demands: list[Demand]
+
+
+_NEEDS: StateKey[_Needs] = StateKey("volume needs")
+_RESERVED: StateKey[tuple[Plan, list[binder.Write]]] = StateKey("reserved volumes")
+
+
+class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin):
+    Args = Args
+    watches = (CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS, CSI_NODE, CSI_DRIVER, STORAGE_CAPACITY)
+    observes = (CLAIM, PERSISTENT_VOLUME, STORAGE_CAPACITY)
+
+    def __init__(self, args: Args, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._inventory = Inventory(handle)
+        self._binder = binder.Binder(handle, self._inventory, args.bind_timeout_seconds)
+        self._capacities: ObjectIndex[str, StorageCapacity] = ObjectIndex(
+            lambda capacity: (capacity.storage_class_name,)
+        )
+
+    def observe(self, change: Change) -> None:
+        if change.kind is STORAGE_CAPACITY:
+            self._capacities.apply(change)
+        else:
+            self._inventory.observe(change)
+
+    def hints(self) -> Iterable[Hint]:
+        return hints.hints(self.handle)
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
+        if not (pod.spec.volumes and (names := claim_names(pod))):
+            return Status.skip()
+        claims = []
+        for name in dict.fromkeys(names):
+            if isinstance(claim := self._usable_claim(pod, name), Status):
+                return claim
+            claims.append(claim)
+        demands = []
+        for claim in claims:
+            if not claim.bound:
+                if isinstance(found := self._demand(claim), Status):
+                    return found
+                demands.append(found)
+        volumes = [claim.spec.volume_name for claim in claims if claim.bound]
+        state[_NEEDS] = _Needs(volumes, demand.in_order(demands))
+        return unreadable(self.handle, PERSISTENT_VOLUME) or Status.success()
+
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
+        volumes, demands = state[_NEEDS]
+        verdict = self._bound_verdict(volumes, nodes)
+        if not demands:
+            return verdict
+        stocked = np.logical_or.reduce([each.maybe_met(nodes) for each in demands])
+        if (rejected := verdict.rejected()) is not None:
+            further = partial(_further_reasons, demands, nodes)
+            verdict &= Verdict.reject(rejected & stocked, further, unresolvable=True)
+        verdict &= demand.provisioning_verdict(demands, nodes, ~stocked)
+        return verdict & Verdict.undecided(stocked) if stocked.any() else verdict
+
+    def filter_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        plan = demand.plan(state[_NEEDS].demands, node)
+        return plan if isinstance(plan, Status) else Status.success()
+
+    def reserve(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        if not ((needs := state.get(_NEEDS)) and needs.demands):
+            return Status.success()
+        if isinstance(plan := demand.plan(needs.demands, node), Status):
+            return plan
+        writes = binder.writes(plan, node.name)
+        for write in writes:
+            self._inventory.assume(write.kind, write.result)
+        state[_RESERVED] = plan, writes
+        return Status.success()
+
+    def unreserve(self, state: CycleState, pod: Pod, node: NodeInfo) -> None:
+        if reserved := state.get(_RESERVED):
+            for write in reserved[1]:
+                self._inventory.forget(write.kind, write.result)
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        reserved = state.get(_RESERVED)
+        return await self._binder.bind(pod, node, *reserved) if reserved else Status.success()
+
+    def _usable_claim(self, pod: Pod, name: str) -> Claim | Status:
+        generated = name not in claim_names(pod, ephemeral=False)
+        claim = self._inventory.get(CLAIM, object_key(name, pod.namespace))
+        what = f'persistentvolumeclaim "{name}"'
+        if claim is None:
+            if generated and not self.handle.store(CLAIM).unavailable:
+                why = f"waiting for ephemeral volume controller to create the {what}"
+                return Status.unresolvable(why)
+            return missing(self.handle, CLAIM, name, pod.namespace)
+        if claim.status.phase == "Lost":
+            lost = f'persistentvolume "{claim.spec.volume_name}"'
+            return Status.unresolvable(f"{what} bound to non-existent {lost}")
+        if claim.terminating:
+            return Status.unresolvable(f"{what} is being deleted")
+        if generated and not (claim.controller and claim.controller.uid == pod.uid):
+            why = f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)"
+            return Status.unresolvable(why)
+        return claim
+
+    def _demand(self, claim: Claim) -> Demand | Status:
+        storage_class = self.handle.store(STORAGE_CLASS).get(claim.class_name)
+        if claim.spec.volume_name or not claim.class_name:
+            return Status.unresolvable(UNBOUND)
+        if not (storage_class and storage_class.waits_for_consumer):
+            return unreadable(self.handle, STORAGE_CLASS) or Status.unresolvable(UNBOUND)
+        cluster = self.handle.nodes
+        unprovisioned = ~reach.allowed(cluster, storage_class.topology)
+        unprovisioned |= not storage_class.provisions
+        short = np.zeros(len(cluster), bool)
+        if storage_class.provisions and (refusal := unreadable(self.handle, CSI_DRIVER)):
+            return refusal
+        if self._tracks_capacity(storage_class) and claim.spec.resources.requests.storage:
+            if refusal := unreadable(self.handle, STORAGE_CAPACITY):
+                return refusal
+            capacities = self._capacities.get(storage_class.name)
+            short = reach.largest_volume(cluster, capacities) < claim.size
+        return Demand(claim, self._inventory, unprovisioned, short)
+
+    def _tracks_capacity(self, storage_class: StorageClass) -> bool:
+        driver = self.handle.store(CSI_DRIVER).get(storage_class.provisioner)
+        return bool(driver and driver.spec.storage_capacity)
+
+    def _bound_verdict(self, names: list[str], nodes: Nodes) -> Verdict:
+        verdict = Verdict.all_pass()
+        for name in names:
+            if volume := self._inventory.get(PERSISTENT_VOLUME, name):
+                mask, reason = ~reach.reaching(nodes, volume), OUT_OF_REACH
+            else:
+                mask, reason = np.ones(len(nodes), bool), VOLUME_GONE
+            verdict = verdict.otherwise(Verdict.reject(mask, reason, unresolvable=True))
+        return verdict
+
+
+def _further_reasons(demands: list[Demand], nodes: Nodes, rows: Rows) -> Iterator[tuple[str, Rows]]:
+    """What the unbound claims have against nodes that the bound ones have ruled out already."""
+    reasons = defaultdict(list)
+    for row in rows:
+        if isinstance(plan := demand.plan(demands, nodes[row]), Status):
+            reasons[plan.reason].append(row)
+    return ((reason, np.array(own, np.intp)) for reason, own in reasons.items())
