@@ -1,5 +1,6 @@
 """Reading and writing objects by their `Kind`."""
 
+import asyncio
 import os
 import re
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from kscheduler.framework.client import ApiError
 from kscheduler.kube.credentials import Credentials
 from kscheduler.kube.decoding import Page, decode, decode_page
 from kscheduler.kube.kubeconfig import locate
-from kscheduler.kube.pacing import RateLimiter
+from kscheduler.kube.pacing import Backoff, RateLimiter
 from kscheduler.kube.transport import Fence, Query, Transport
 
 T = TypeVar("T", bound=Object)
@@ -66,8 +67,8 @@ class KubeClient(Transport):
     async def check(self) -> ServerVersion:
         """Prove that the server answers and knows us. Raises ConnectError if not."""
         try:
-            await self.request("GET", "/api", throttled=False)  # Anyone may read /version.
-            return decode(await self.request("GET", "/version", throttled=False), ServerVersion)
+            await self._insist("/api")  # Anyone may read /version.
+            return decode(await self._insist("/version"), ServerVersion)
         except ApiError as error:
             if error.code in (401, 403):
                 problem = f"the API server at {self.server} refused our credentials: {error}"
@@ -149,6 +150,18 @@ class KubeClient(Transport):
         }
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding{UNCHECKED}"
         await self.request("POST", path, binding)
+
+    async def _insist(self, path: str) -> bytes:
+        """A server that is there but struggling gets a few seconds."""
+        backoff = Backoff(0.1, 2.0)
+        for _ in range(6):
+            try:
+                return await self.request("GET", path, throttled=False)
+            except ApiError as error:
+                if error.code < 500:
+                    raise
+            await asyncio.sleep(backoff.delay())
+        return await self.request("GET", path, throttled=False)
 
     async def _pages(self, kind: Kind[T], path: str, query: Query) -> Page[T]:
         objects: list[T | Malformed] = []

@@ -28,6 +28,7 @@ from kscheduler.kube.route import route_to
 
 log = logging.getLogger(__name__)
 
+TRACE = logging.DEBUG - 5  # The level at which each request is logged.
 JSON = "application/json"
 REQUEST_SECONDS = 70.0  # The server gives up after 60 s, and its word is worth waiting for.
 _CONNECT_SECONDS = 10.0
@@ -174,7 +175,7 @@ class Transport:
         took = time.monotonic() - start
         _counted(answer.status, method, self._host)()
         _timed(method, self._host)(took)
-        log.log(logging.DEBUG - 1, "%s %s: %d in %.3f s", method, url, answer.status, took)
+        log.log(TRACE, "%s %s: %d in %.3f s", method, url, answer.status, took)
         return answer
 
     async def _prepare_retry(self, identity: Identity, answer: aiohttp.ClientResponse) -> bool:

@@ -1,4 +1,4 @@
-"""Making certificates, for when nobody has supplied one."""
+"""Making and reading certificates."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -41,6 +41,16 @@ def issue(name: str, hosts: Sequence[str] = (), authority: KeyPair | None = None
         builder.sign(signer, hashes.SHA256()).public_bytes(pem),
         key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
     )
+
+
+def host_names(certificate: bytes) -> tuple[str, ...]:
+    """The names and addresses for which a PEM certificate was issued."""
+    parsed = x509.load_pem_x509_certificate(certificate)
+    names = [each.value for each in parsed.subject.get_attributes_for_oid(NameOID.COMMON_NAME)]
+    for extension in parsed.extensions:
+        if isinstance(extension.value, x509.SubjectAlternativeName):
+            names += [each.value for each in extension.value]
+    return tuple(map(str, names))
 
 
 def _unpack(authority: KeyPair) -> tuple[x509.Name, ec.EllipticCurvePrivateKey]:

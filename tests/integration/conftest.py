@@ -1,25 +1,35 @@
 """`cluster`, `api` and `run_scheduler` come from kscheduler.testing.fixtures.
 
-Here the scheduler runs under the chart's ServiceAccount, so a missing permission fails a test.
+Here the scheduler runs as the manifest's ServiceAccount, so a permission that the chart forgets
+fails a test.
 """
 
 import pytest
 import yaml
 
+from tests.integration.proxy import FaultProxy
 from tests.shared import ROOT
 
-ACCESS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+_ACCESS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 
 
 @pytest.fixture(scope="session")
-def control_plane(control_plane):
+def chart_token(control_plane):
     for manifest in yaml.safe_load_all((ROOT / "config/kscheduler.yaml").read_text()):
-        if manifest["kind"] in ACCESS:
+        if manifest and manifest["kind"] in _ACCESS:
             control_plane.api.apply(manifest)
+    token = control_plane.service_account_token("kscheduler", "kube-system")
     control_plane.keep()
-    return control_plane
+    return token
 
 
 @pytest.fixture
-def scheduler_user(cluster):
-    return {"token": cluster.service_account_token("kscheduler", "kube-system")}
+def scheduler_user(chart_token):
+    return {"token": chart_token}
+
+
+@pytest.fixture
+def proxy(cluster, scheduler_user):
+    """Use `run_scheduler(kubeconfig=proxy.kubeconfig)`."""
+    with FaultProxy(cluster, scheduler_user) as running:
+        yield running

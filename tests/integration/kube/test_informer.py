@@ -1,0 +1,177 @@
+import re
+
+import pytest
+
+from kscheduler.api.meta import Kind, Malformed, Object
+from kscheduler.api.pod import POD
+from kscheduler.api.topology import TOPOLOGY
+from kscheduler.kube import informer
+from kscheduler.testing import crds
+from kscheduler.testing.process import wait_until
+from tests.integration.kube.objects import grant, pod, service_account, topology
+from tests.integration.proxy import Hold, Refuse
+
+GADGET = Kind("Gadget", Object, "gadgets", "example.com", ("v2", "v1"))
+
+
+class Mirror:
+    def __init__(self):
+        self.objects, self.lists, self.denials = {}, 0, []
+
+    def replace(self, objects):
+        self.objects = {each.name: each for each in objects}
+        self.lists += 1
+
+    def put(self, obj):
+        if obj.name == "poison":
+            raise RuntimeError("a bug in the sink")
+        self.objects[obj.name] = obj
+
+    def remove(self, obj):
+        del self.objects[obj.name]
+
+    def unavailable(self, why):
+        self.denials.append(why)
+
+    def wait_for(self, *names):
+        wait_until(lambda: self.lists and set(self.objects) == set(names), f"exactly {names}")
+
+
+@pytest.fixture
+def mirror_of(background, client):
+    def start(kind, fields="", through=client):
+        mirror = Mirror()
+        running = informer.Informer(through, kind, mirror, fields)
+        background.start(running.run())
+        background.run(running.synced.wait())
+        return mirror
+
+    return start
+
+
+@pytest.fixture
+def short_watches(monkeypatch):
+    monkeypatch.setattr(informer, "WATCH_SECONDS", 3)
+    monkeypatch.setattr(informer, "SILENCE_GRACE_SECONDS", 1)
+
+
+def test_additions_changes_and_deletions_arrive(api, mirror_of):
+    api.create(pod("a"))
+    mirror = mirror_of(POD)
+    assert set(mirror.objects) == {"a"}
+    api.create(pod("b"))
+    large = {"note": "x" * 200_000}  # It spans several chunks.
+    api.patch("Pod", "b", {"metadata": {"annotations": large}})
+    api.delete("Pod", "a")
+    mirror.wait_for("b")
+    assert mirror.objects["b"].annotations == large
+    assert mirror.lists == 1
+
+
+def test_a_field_selector_narrows_both_list_and_watch(api, mirror_of):
+    api.create_all([pod("a", nodeName="here"), pod("b", nodeName="there")])
+    mirror = mirror_of(POD, "spec.nodeName=here")
+    api.create(pod("c", nodeName="there"))
+    api.create(pod("d", nodeName="here"))
+    mirror.wait_for("a", "d")
+
+
+def test_a_malformed_object_costs_nothing_else(api, mirror_of):
+    api.create(topology("listed", zones=7))
+    mirror = mirror_of(TOPOLOGY)
+    for manifest in (topology("watched", zones=[{}]), topology("poison"), topology("sound")):
+        api.create(manifest)
+    mirror.wait_for("listed", "watched", "sound")
+    errors = {name: each.error for name, each in mirror.objects.items() if type(each) is Malformed}
+    assert errors.keys() == {"listed", "watched"}
+    assert "zones" in errors["watched"]
+    api.delete("NodeResourceTopology", "watched")
+    mirror.wait_for("listed", "sound")
+    assert mirror.lists == 1
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_a_broken_watch_resumes_without_a_list(api, mirror_of, proxy, status):
+    mirror = mirror_of(POD)
+    api.create(pod("a"))
+    mirror.wait_for("a")
+    rule = proxy.on("GET", "watch=true", Refuse(status, retry_after=0 if status != 500 else None))
+    proxy.cut("/pods")
+    wait_until(lambda: rule.hits)
+    api.delete("Pod", "a")
+    api.create(pod("b"))
+    rule.end()
+    mirror.wait_for("b")
+    assert mirror.lists == 1
+
+
+def test_a_silent_watch_is_noticed(api, mirror_of, proxy, short_watches):
+    mirror = mirror_of(POD)
+    wait_until(lambda: proxy.hang("/pods"))
+    api.create(pod("a"))
+    mirror.wait_for("a")
+    assert mirror.lists == 1
+
+
+def test_bookmarks_carry_an_idle_watch_forward(api, mirror_of, proxy, short_watches):
+    mirror = mirror_of(POD, "metadata.name=absent")
+    latest = int(api.create(pod("unseen"))["metadata"]["resourceVersion"])
+
+    def resumed_from():
+        paths = [each.path for each in proxy.seen("GET", "watch=true")]
+        return max((int(re.search(r"resourceVersion=(\d+)", p)[1]) for p in paths), default=0)
+
+    wait_until(lambda: resumed_from() >= latest)
+    assert (mirror.objects, mirror.lists) == ({}, 1)
+
+
+def test_compacted_history_leads_to_a_new_list(api, cluster, mirror_of, proxy):
+    # Events have no watch cache, so their watches depend on etcd's history alone.
+    def event(name):
+        subject = {"namespace": "default"}
+        return {"kind": "Event", "metadata": {"name": name}, "involvedObject": subject}
+
+    api.create(event("gone"))
+    held = proxy.on("GET", "watch=true", Hold())
+    mirror = mirror_of(Kind("Event", Object, "events", namespaced=True))
+    api.delete("Event", "gone")
+    api.create(event("new"))
+    cluster.etcd.compact()
+    held.fault.release()
+    mirror.wait_for("new")
+    assert mirror.lists == 2
+
+
+def test_a_kind_may_come_and_go(api, mirror_of, monkeypatch):
+    monkeypatch.setattr(informer, "DENIAL_GRACE_SECONDS", 0)
+    mirror = mirror_of(GADGET)
+    assert mirror.denials == ["the API server has no gadgets.example.com"]
+    crds.install(api, GADGET, ["v1"])
+    api.create({"apiVersion": "example.com/v1", "kind": "Gadget", "metadata": {"name": "g"}})
+    mirror.wait_for("g")
+    api.delete("CustomResourceDefinition", "gadgets.example.com")
+    wait_until(lambda: len(mirror.denials) == 2)
+    assert mirror.objects == {}
+
+
+def test_a_forbidden_kind_is_picked_up_once_allowed(api, background, cluster, mirror_of):
+    api.create(pod("a"))
+    kubeconfig = cluster.write_kubeconfig({"token": cluster.service_account_token("reader")})
+    mirror = mirror_of(POD, through=background.connect(kubeconfig))
+    rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}
+    grant(api, service_account("reader"), rule)
+    mirror.wait_for("a")
+    [denial] = mirror.denials
+    assert 'cannot list resource "pods"' in denial
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_passing_denial_does_not_cost_what_is_known(api, mirror_of, proxy, status, monkeypatch):
+    monkeypatch.setattr(informer, "DENIAL_GRACE_SECONDS", 600)
+    mirror = mirror_of(POD)
+    api.create(pod("a"))
+    mirror.wait_for("a")
+    proxy.on("GET", "/pods", Refuse(status), times=2)
+    proxy.cut("/pods")
+    wait_until(lambda: mirror.lists == 2)
+    assert (set(mirror.objects), mirror.denials) == ({"a"}, [])
