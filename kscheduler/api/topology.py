@@ -1,5 +1,7 @@
 """NodeResourceTopology objects, in either API version."""
 
+from functools import lru_cache
+
 from kscheduler.api.meta import Kind, Object, Part
 from kscheduler.api.quantity import Quantity
 
@@ -40,6 +42,17 @@ class Topology(Object, frozen=True):
     zones: tuple[Zone, ...] | None = None
     attributes: tuple[Attribute, ...] = ()
     topology_policies: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        for key, value in self.annotations.items():
+            if len(value) > 1024:
+                self.annotations[key] = _one_copy(value)
+
+
+@lru_cache(maxsize=128)
+def _one_copy(text: str) -> str:
+    """Like machines have the same CPU layout, whose text is most of their objects' size."""
+    return text
 
 
 TOPOLOGY = Kind(

@@ -8,6 +8,7 @@ from kscheduler.framework.diagnosis import Diagnosis, Nomination, Refusal
 from kscheduler.framework.handle import Handle, WaitingPod
 from kscheduler.framework.node_info import NodeInfo
 from kscheduler.framework.nodes import Cluster, Nodes
+from kscheduler.framework.nominations import awaits_room
 from kscheduler.framework.plugin import (
     BindPlugin,
     FilterPlugin,
@@ -80,6 +81,7 @@ __all__ = [
     "WaitingPod",
     "WeightedResource",
     "ZoneSummary",
+    "awaits_room",
     "pods_matching",
     "pods_under",
     "scale_to_highest",

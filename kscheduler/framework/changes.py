@@ -2,13 +2,13 @@
 
 `POD` stands for the pods that hold room on a node:
 
-| Action | Meaning                                | `old`              | `new`                     |
-| ------ | -------------------------------------- | ------------------ | ------------------------- |
-| ADD    | we assumed it, or someone else bound it | None               | the pod                   |
-| UPDATE | it changed, or our bind was `confirmed` | as it was          | the pod                   |
-| DELETE | it finished or was deleted             | None if never seen | its last state            |
-| DELETE | we gave up binding it                  | the assumed pod    | None                      |
-| PURGE  | a finished pod's object was deleted    | the pod            | None                      |
+| Action | Meaning                               | `old`              | `new`          |
+| ------ | ------------------------------------- | ------------------ | -------------- |
+| ADD    | we assumed it, or another bound it    | None               | the pod        |
+| UPDATE | changed, or our bind is `confirmed`   | as it was          | the pod        |
+| DELETE | it finished or was deleted            | None if never seen | its last state |
+| DELETE | we gave up binding it                 | the assumed pod    | None           |
+| PURGE  | a finished pod's object was deleted   | the pod            | None           |
 
 `PENDING_POD` stands for the pods of our profiles that the server does not show as bound.
 For every other kind, an object that cannot be decoded appears as `Malformed`.

@@ -90,5 +90,8 @@ class Handle(Protocol):
     def departures_pending(self, node: NodeInfo) -> bool:
         """Whether any filter of the profile says so."""
 
+    def accounted_resources(self) -> frozenset[str]:
+        """The `accounts_for` of all the profile's filters. Not to be asked in `__init__`."""
+
     def preemption_vetoes(self) -> Sequence[str]:
         """The filters of the profile on whose account nobody may be evicted."""

@@ -28,9 +28,7 @@ class Plugin:
     """Each profile that enables a plugin has an instance of its own."""
 
     name: str  # Set by the registry, to the name that profiles use.
-    Args: ClassVar[type | None] = (
-        None  # A msgspec Struct. Its `__post_init__` may raise ValueError.
-    )
+    Args: ClassVar[type | None] = None  # A msgspec Struct; `__post_init__` may raise ValueError.
     required_points: ClassVar[frozenset[str]] = frozenset()  # A profile must enable all or none.
     watches: ClassVar[tuple[Kind[Any], ...]] = ()  # Besides pods and nodes.
     trackers: ClassVar[tuple[Tracker[Any], ...]] = ()
@@ -91,6 +89,9 @@ class PreFilterPlugin(Plugin, ABC):
 
 class FilterPlugin(Plugin):
     """Override `filter`, or `filter_node`, or both where `filter` leaves nodes undecided."""
+
+    # Resources that no Node lists. This filter checks them, so NodeResourcesFit does not.
+    accounts_for: ClassVar[frozenset[str]] = frozenset()
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
         """`nodes` may be the cluster, a few of its nodes, or a what-if."""

@@ -1,5 +1,6 @@
 """What plugins note down during one attempt to place one pod."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -27,7 +28,9 @@ class CycleState:
         # Over the whole cluster: the nodes where a plugin other than the kubelet's picks zones.
         self.aligned_elsewhere: Mask | None = None
         # Pending pods without which this one cannot run: the rest of its gang.
-        self.companions: tuple[Pod, ...] = ()
+        self.companions: Callable[[], Sequence[Pod]] = tuple
+        # Whether this is no attempt of the pod's own, but part of another pod's plan.
+        self.on_behalf = False
         # The plugins whose PreFilter said that their Filter has nothing to do.
         self.skipped: set[str] = set()
         self._values: dict[StateKey[Any], Any] = {}

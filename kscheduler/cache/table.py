@@ -1,0 +1,142 @@
+"""One row for each Node, with no gaps: the last row moves into the place of a removed one."""
+
+import logging
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from kscheduler.api.pod import Pod
+from kscheduler.cache.columns import StoredCategory, StoredColumn
+from kscheduler.cache.journal import Journal
+from kscheduler.framework.arrays import Ints, Rows
+from kscheduler.framework.columns import Category, Coded, Column, PodIndex
+from kscheduler.framework.node_info import NodeInfo
+from kscheduler.framework.nodes import Cluster
+
+H = TypeVar("H", bound=Hashable)
+T = TypeVar("T")
+Filed = dict[Any, dict[NodeInfo, int]]
+
+log = logging.getLogger(__name__)
+
+
+class NodeTable(Cluster):
+    def __init__(self) -> None:
+        self._infos: list[NodeInfo] = []
+        self._by_name: dict[str, NodeInfo] = {}
+        self._rows: Rows = np.arange(0)
+        self._changes = Journal()
+        self._node_changes = Journal()  # Of Node objects alone.
+        self._columns: LRUCache[Column, StoredColumn] = LRUCache(256)
+        self._categories: LRUCache[Category[Any], StoredCategory[Any]] = LRUCache(128)
+        self._memos: LRUCache[Hashable, Any] = LRUCache(512)
+        self._indexes: LRUCache[PodIndex[Any], Filed] = LRUCache(64)
+
+    def __len__(self) -> int:
+        return len(self._infos)
+
+    def __getitem__(self, row: int) -> NodeInfo:
+        return self._infos[row]
+
+    def __iter__(self) -> Iterator[NodeInfo]:
+        return iter(self._infos)
+
+    def find(self, name: str) -> NodeInfo | None:
+        return self._by_name.get(name)
+
+    @property
+    def rows(self) -> Rows:
+        if len(self._rows) != len(self._infos):
+            self._rows = np.arange(len(self._infos))
+        return self._rows
+
+    @property
+    def stamps(self) -> Ints:
+        """For each row, a number that grows whenever anything about it changes."""
+        return self._changes.stamps[: len(self._infos)]
+
+    def column(self, column: Column) -> NDArray[Any]:
+        try:
+            stored = self._columns[column]
+        except KeyError:
+            journal = self._node_changes if column.static else self._changes
+            stored = self._columns[column] = StoredColumn(column, journal)
+        return stored.current(self, self._infos)
+
+    def coded(self, category: Category[H]) -> Coded[H]:
+        try:
+            stored = self._categories[category]
+        except KeyError:
+            stored = self._categories[category] = StoredCategory(category, self._node_changes)
+        return stored.current(self, self._infos)
+
+    def memo(self, key: Hashable, compute: Callable[[Cluster], T]) -> T:
+        try:
+            value: T = self._memos[key]
+        except KeyError:
+            value = self._memos[key] = compute(self)
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        return value
+
+    def index(self, index: PodIndex[H]) -> Mapping[H, Mapping[NodeInfo, int]]:
+        try:
+            return self._indexes[index]
+        except KeyError:
+            filed: Filed = {}
+            for info in self._infos:
+                for pod in info.pods:
+                    _file(filed, index, info, pod, 1)
+            self._indexes[index] = filed
+            return filed
+
+    def add(self, info: NodeInfo) -> None:
+        info.row = len(self._infos)
+        self._infos.append(info)
+        self._by_name[info.name] = info
+        for pod in info.pods:
+            self.file(info, pod, 1)
+        self.touch(info, node_changed=True)
+
+    def remove(self, info: NodeInfo) -> None:
+        for pod in info.pods:
+            self.file(info, pod, -1)
+        self.touch(info, node_changed=True)
+        del self._by_name[info.name]
+        last = self._infos.pop()
+        if last is not info:
+            self._infos[info.row], last.row = last, info.row
+        info.row = -1
+
+    def touch(self, info: NodeInfo, *, node_changed: bool = False) -> None:
+        info.changed()
+        if info.row >= 0:
+            self._changes.touch(info.row)
+            if node_changed:
+                self._node_changes.touch(info.row)
+                self._memos.clear()
+
+    def file(self, info: NodeInfo, pod: Pod, sign: int) -> None:
+        """Enter a pod in every index, or with a negative sign take it out."""
+        if info.row >= 0:
+            for index in list(self._indexes):
+                _file(self._indexes[index], index, info, pod, sign)
+
+
+def _file(filed: Filed, index: PodIndex[Any], info: NodeInfo, pod: Pod, sign: int) -> None:
+    try:
+        keys = tuple(index.keys(pod))
+    except Exception:
+        log.exception("a plugin cannot index the pod %s", pod.key)
+        return
+    for key in keys:
+        holders = filed.setdefault(key, {})
+        if count := holders.get(info, 0) + sign:
+            holders[info] = count
+        else:
+            del holders[info]
+            if not holders:
+                del filed[key]

@@ -1,0 +1,1 @@
+"""Pods that wait for an attempt: active, backing off or unschedulable. No I/O."""

@@ -1,0 +1,220 @@
+"""Takes one pod from the queue through both cycles, and acts on how that ends."""
+
+import logging
+from collections.abc import Callable, Hashable
+from functools import partial
+from time import perf_counter
+
+from kscheduler.api.pod import POD, Pod
+from kscheduler.framework.diagnosis import Diagnosis, Nomination
+from kscheduler.framework.node_info import NodeInfo
+from kscheduler.framework.plugin import Plugin
+from kscheduler.framework.state import CycleState
+from kscheduler.framework.status import Code, Status
+from kscheduler.queue.entry import Blockers, Entry
+from kscheduler.scheduler import metrics
+from kscheduler.scheduler.attempt import Attempt, Failure, Outcome, Reservation
+from kscheduler.scheduler.conditions import Waiting
+from kscheduler.scheduler.guard import PluginError, call, call_or
+from kscheduler.scheduler.parts import Parts
+
+log = logging.getLogger(__name__)
+
+LONGEST_PERMIT = 900  # Seconds, as in kube-scheduler.
+
+_CONDITION_REASONS = {Code.ERROR: "SchedulerError", Code.UNSUPPORTED: "UnsupportedFeature"}
+
+
+class Attempts:
+    def __init__(self, parts: Parts) -> None:
+        self.listeners: list[Callable[[Outcome], None]] = []
+        self._parts = parts
+
+    def begin(self, entry: Entry) -> None:
+        parts, pod = self._parts, entry.pod
+        pipeline = parts.pipelines[pod.spec.scheduler_name]
+        attempt = Attempt(entry, pod, pipeline, perf_counter(), CycleState())
+        try:
+            decision = parts.cycle.decide(pipeline, pod)
+            attempt.state = decision.state
+            metrics.ALGORITHM_SECONDS.observe(perf_counter() - attempt.began_at)
+            if decision.diagnosis:
+                self._post_filter(attempt, decision.diagnosis)
+        except Exception as error:
+            self._fail(attempt, _as_failure(error))
+            return
+        if decision.node:
+            self._reserve(attempt, decision.node)
+
+    def _post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> None:
+        status = diagnosis.pre_filter or Status.unschedulable("")
+        if status.code is Code.UNSUPPORTED:
+            self._fail(attempt, Failure(status, diagnosis.plugins))
+            return
+        notes, plan = [diagnosis.message()], None
+        if attempt.pipeline.post_filter:
+            metrics.PREEMPTIONS.inc()
+        for plugin in attempt.pipeline.post_filter:
+            answer = call(plugin.post_filter, attempt.state, attempt.pod, diagnosis)
+            if isinstance(answer, Nomination):
+                notes.append(answer.message)
+                if (plan := answer).node:
+                    break
+            else:
+                notes.append(answer.reason)
+                if answer.code is Code.UNRESOLVABLE:
+                    break
+        self._parts.permits.flush()  # Or the waiters that PostFilter rejected would wake this pod.
+        if plan:
+            self._nominate(attempt, plan)
+        status = Status.unschedulable(" ".join(filter(None, notes)))
+        self._fail(attempt, Failure(status, diagnosis.plugins, filtered=not diagnosis.pre_filter))
+
+    def _nominate(self, attempt: Attempt, plan: Nomination) -> None:
+        parts = self._parts
+        parts.nominations.set(attempt.pod, plan.node)
+        for pod, node in plan.companions:
+            self._renominate(pod, node)
+        if not plan.victims:
+            return
+        for node in {plan.node, *(node for _, node in plan.companions)}:
+            for other in list(parts.nominations.pods_on(node)):
+                if other.priority < attempt.pod.priority:
+                    self._renominate(other, "")
+        metrics.VICTIMS.observe(len(plan.victims))
+        members = (attempt.pod, *(pod for pod, _ in plan.companions))
+        held = [entry for pod in members if (entry := parts.queue.entries.get(pod.uid))]
+        for entry in held:
+            parts.queue.hold(entry)
+        parts.tasks.start(self._evict(attempt.pod, plan.victims, held))
+
+    def _renominate(self, pod: Pod, node: str) -> None:
+        """Another scheduler's pod is left as it is."""
+        parts = self._parts
+        if (entry := parts.queue.entries.get(pod.uid)) and not parts.cache.is_assumed(pod.uid):
+            parts.nominations.set(entry.pod, node)
+            shown = parts.conditions.current(entry.pod)
+            parts.conditions.set(entry.pod, shown._replace(nominated_node=node))
+            if not node:
+                parts.queue.activate(pod.uid)
+
+    async def _evict(self, preemptor: Pod, victims: tuple[Pod, ...], held: list[Entry]) -> None:
+        done = False
+        try:
+            done = await self._parts.evictor.evict(preemptor, victims)
+        finally:
+            for entry in held:
+                self._parts.queue.release(entry, failed=not done)
+
+    def _reserve(self, attempt: Attempt, node: NodeInfo) -> None:
+        parts, reservation = self._parts, Reservation(attempt, node, node.node.uid)
+        timeouts: dict[str, float] = {}
+        try:
+            failure = self._assume(reservation) or self._permit(reservation, timeouts)
+        except Exception as error:
+            failure = _as_failure(error)
+        if timeouts and not failure:
+            ended = partial(self._permitted, reservation)
+            parts.permits.wait(node.assumed[attempt.pod.uid], timeouts, ended)
+        else:
+            self._permitted(reservation, failure)
+
+    def _assume(self, reservation: Reservation) -> Failure | None:
+        attempt, node = reservation.attempt, reservation.node
+        for plugin in attempt.pipeline.reserve:
+            if not (status := call(plugin.reserve, attempt.state, attempt.pod, node)).ok:
+                return Failure(status, (plugin.name,))
+        self._parts.cache.assume(attempt.pod.on_node(node.name, attempt.state.annotations))
+        self._parts.nominations.clear(attempt.pod.uid, taken=node.name)
+        reservation.node_version = node.version
+        return None
+
+    def _permit(self, reservation: Reservation, timeouts: dict[str, float]) -> Failure | None:
+        attempt = reservation.attempt
+        for plugin in attempt.pipeline.permit:
+            status = call(plugin.permit, attempt.state, attempt.pod, reservation.node)
+            if status.code is Code.WAIT:
+                timeouts[plugin.name] = min(status.timeout, LONGEST_PERMIT)
+            elif not status.ok:
+                return Failure(status, (plugin.name,))
+        return None
+
+    def _permitted(self, reservation: Reservation, failure: Failure | None) -> None:
+        if failure:
+            self._unreserve(reservation, failure)
+        else:
+            self._parts.conditions.drop(reservation.attempt.pod.uid)
+            self._parts.tasks.start(self._bind(reservation))
+
+    async def _bind(self, reservation: Reservation) -> None:
+        parts, attempt, node = self._parts, reservation.attempt, reservation.node.name
+        pod, profile = attempt.pod, attempt.pipeline.name
+        try:
+            failure = await parts.binder.bind(reservation)
+        except Exception as error:
+            failure = _as_failure(error)
+        if failure:
+            self._unreserve(reservation, failure)
+            return
+        message = f"Successfully assigned {pod.key} to {node}"
+        log.debug("%s", message)
+        parts.recorder.record(POD, pod, "Scheduled", message, action="Binding", source=profile)
+        metrics.attempt_ended(profile, "scheduled", perf_counter() - attempt.began_at)
+        waited = parts.timers.now() - attempt.entry.first_queued_at
+        metrics.pod_scheduled(attempt.entry.attempts, waited)
+        self._announce(Outcome(pod, node, attempt.state.zones))
+        await parts.binder.post_bind(reservation)
+
+    def _unreserve(self, reservation: Reservation, failure: Failure) -> None:
+        attempt = reservation.attempt
+        for plugin in reversed(attempt.pipeline.reserve):
+            call_or(None, plugin.unreserve, attempt.state, attempt.pod, reservation.node)
+        self._parts.cache.forget(attempt.pod.uid)
+        attempt.entry.in_the_way_since = 0
+        self._fail(attempt, failure, reserved=True)
+
+    def _fail(self, attempt: Attempt, failure: Failure, *, reserved: bool = False) -> None:
+        parts, entry, status = self._parts, attempt.entry, failure.status
+        result = "error" if status.code is Code.ERROR else "unschedulable"
+        metrics.attempt_ended(attempt.pipeline.name, result, perf_counter() - attempt.began_at)
+        if parts.queue.entries.get(attempt.pod.uid) is not entry:
+            return
+        if status.code is Code.ERROR:
+            log.warning("cannot schedule %s: %s", attempt.pod.key, status.reason)
+            parts.queue.failed(entry)
+        else:
+            log.debug("%s waits: %s", attempt.pod.key, status.reason)
+            entry.stale |= reserved and not failure.plugins
+            parts.queue.refused(entry, _blockers(attempt, failure), may_be_stale=reserved)
+        pod, source = entry.pod, attempt.pipeline.name
+        parts.recorder.record(
+            POD, pod, "FailedScheduling", status.reason, warning=True, source=source
+        )
+        reason = _CONDITION_REASONS.get(status.code, "Unschedulable")
+        parts.conditions.set(
+            pod, Waiting(reason, status.reason, parts.nominations.node_of(pod.uid))
+        )
+        self._announce(Outcome(pod, None, reason=status.reason))
+
+    def _announce(self, outcome: Outcome) -> None:
+        for listener in self.listeners:
+            listener(outcome)
+
+
+def _as_failure(error: Exception) -> Failure:
+    if isinstance(error, PluginError):
+        return Failure(Status.error(str(error)))
+    log.error("an attempt failed unexpectedly", exc_info=error)
+    return Failure(Status.error(f"{type(error).__name__}: {error}"))
+
+
+def _blockers(attempt: Attempt, failure: Failure) -> Blockers:
+    """Like pods share a hint's answer. Priority counts, since a change may let some preempt."""
+    pod, blockers = attempt.pod, dict[Plugin | None, Hashable]()
+    for name in failure.plugins:
+        if plugin := attempt.pipeline.plugins.get(name):
+            signature = (
+                call_or(None, plugin.signature, attempt.state, pod) if failure.filtered else None
+            )
+            blockers[plugin] = pod.uid if signature is None else (signature, pod.priority)
+    return blockers

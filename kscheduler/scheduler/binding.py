@@ -1,0 +1,130 @@
+"""The binding cycle: PreBind, the last check, Bind and PostBind."""
+
+import asyncio
+import logging
+from contextlib import nullcontext, suppress
+from itertools import count
+from weakref import WeakValueDictionary
+
+from kscheduler.api.annotations import check_annotations
+from kscheduler.api.pod import POD
+from kscheduler.cache.cache import Cache
+from kscheduler.framework.client import ApiError, Client
+from kscheduler.framework.status import Code, Status
+from kscheduler.scheduler.attempt import Failure, Reservation
+from kscheduler.scheduler.guard import PluginError, call, call_async
+
+log = logging.getLogger(__name__)
+
+CALLS_AT_ONCE = 32
+_LONGEST_PAUSE = 5
+_UNANSWERED = (0, 504)  # After these, the request may still be on its way through the server.
+
+_GONE = Failure(Status.error("the pod was deleted or bound while it was being scheduled"))
+
+
+class Binder:
+    def __init__(self, cache: Cache, client: Client) -> None:
+        # Clear while many pods wait for their Bind. Deciding further ahead would only make
+        # decisions stale, and keep an urgent pod behind them.
+        self.keeping_up = asyncio.Event()
+        self.keeping_up.set()
+        self._backlog = 0
+        self._cache, self._client = cache, client
+        self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._lanes: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def bind(self, reservation: Reservation) -> Failure | None:
+        try:
+            return await self._pre_bind(reservation) or await self._in_turn(reservation)
+        except (PluginError, ApiError) as error:
+            return Failure(Status.error(str(error)))
+
+    async def post_bind(self, reservation: Reservation) -> None:
+        attempt = reservation.attempt
+        for plugin in attempt.pipeline.post_bind:
+            with suppress(PluginError, ApiError):
+                await call_async(plugin.post_bind, attempt.state, attempt.pod, reservation.node)
+
+    async def _pre_bind(self, reservation: Reservation) -> Failure | None:
+        attempt = reservation.attempt
+        for plugin in attempt.pipeline.pre_bind:
+            status = await call_async(plugin.pre_bind, attempt.state, attempt.pod, reservation.node)
+            if not status.ok:
+                return Failure(status, (plugin.name,))
+        return None
+
+    async def _in_turn(self, reservation: Reservation) -> Failure | None:
+        """The kubelet admits pods in binding order, which parallel calls would leave to chance."""
+        ordered = reservation.attempt.state.bind_in_order
+        lane = self._lanes.setdefault(reservation.node.name, asyncio.Lock()) if ordered else None
+        self._backlog += 1
+        if self._backlog >= 4 * CALLS_AT_ONCE:
+            self.keeping_up.clear()
+        try:
+            async with lane or nullcontext(), self._calls:
+                return self._last_check(reservation) or await self._send(reservation)
+        finally:
+            self._backlog -= 1
+            if self._backlog <= 2 * CALLS_AT_ONCE:
+                self.keeping_up.set()
+
+    def _last_check(self, reservation: Reservation) -> Failure | None:
+        attempt, node = reservation.attempt, reservation.node
+        state, pod = attempt.state, attempt.pod
+        if not self._cache.is_assumed(pod.uid):
+            return _GONE
+        if node.row < 0 or node.node.uid != reservation.node_uid:
+            return Failure(Status.error(f"the node {node.name} was deleted"))
+        self._cache.sending(pod.uid)
+        if state.bind_in_order and node.version != reservation.node_version:
+            for plugin in attempt.pipeline.filter:
+                if plugin.name not in state.skipped:
+                    status = call(plugin.before_bind, state, pod, node)
+                    if not status.ok:
+                        # No plugin is named, since another node may do at once.
+                        return Failure(status)
+        if state.annotations:
+            if fault := check_annotations(attempt.entry.pod.annotations, state.annotations):
+                return Failure(Status.error(fault))
+            if not state.annotations.items() <= node.assumed[pod.uid].annotations.items():
+                self._cache.assume(pod.on_node(node.name, state.annotations))
+        return None
+
+    async def _send(self, reservation: Reservation) -> Failure | None:
+        """Keeps the reservation until the server has said which way the bind went."""
+        attempt, in_doubt = reservation.attempt, False
+        for tried in count():
+            try:
+                return await self._run_binders(reservation)
+            except ApiError as error:
+                in_doubt |= error.outcome_unknown
+                failure = Failure(Status.error(f"binding rejected: {error}"))
+                if not in_doubt:
+                    return failure
+                log.warning("the outcome of binding %s is unknown: %s", attempt.pod.key, error)
+                if error.code not in _UNANSWERED:
+                    with suppress(ApiError):
+                        return None if await self._is_bound(reservation) else failure
+            await asyncio.sleep(min(_LONGEST_PAUSE, 0.05 * 2 ** min(tried, 10)))
+            if not self._cache.is_assumed(attempt.pod.uid):  # The watch has told us.
+                break
+        return None if reservation.node.pod(attempt.pod.uid) else _GONE
+
+    async def _run_binders(self, reservation: Reservation) -> Failure | None:
+        attempt = reservation.attempt
+        for plugin in attempt.pipeline.bind:
+            status = await call_async(plugin.bind, attempt.state, attempt.pod, reservation.node)
+            if status.code is not Code.SKIP:
+                return None if status.ok else Failure(status, (plugin.name,))
+        return Failure(Status.error("every Bind plugin skipped the pod"))
+
+    async def _is_bound(self, reservation: Reservation) -> bool:
+        pod = reservation.attempt.pod
+        try:
+            stored = await self._client.get(POD, pod.name, pod.namespace)
+        except ApiError as error:
+            if error.code == 404:
+                return False
+            raise
+        return (stored.uid, stored.node_name) == (pod.uid, reservation.node.name)

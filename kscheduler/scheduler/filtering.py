@@ -1,0 +1,201 @@
+"""Filter: from all nodes to those worth scoring, or to the reasons why there are none."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kscheduler.api.pod import Pod
+from kscheduler.framework.arrays import Mask, Rows
+from kscheduler.framework.diagnosis import Diagnosis, Refusal
+from kscheduler.framework.nodes import Nodes
+from kscheduler.framework.plugin import FilterPlugin
+from kscheduler.framework.state import CycleState
+from kscheduler.framework.status import Code, Status
+from kscheduler.framework.verdict import Rejection, Verdict, either
+from kscheduler.scheduler.answers import Answers, Arrays
+from kscheduler.scheduler.guard import PluginError, call
+from kscheduler.scheduler.pipeline import Pipeline
+
+ENOUGH = 100  # Undecided nodes are settled until this many have passed.
+_NARROW_BELOW = 0.125  # Once so small a share of the nodes is left, later filters see only those.
+
+Objection = tuple[FilterPlugin, Status]
+
+
+class _Step(NamedTuple):
+    plugin: FilterPlugin
+    nodes: Nodes
+    open: Mask  # The nodes that no earlier plugin had rejected.
+    rejected: Mask
+    verdict: Verdict | None  # None if the answer was a shared one, which keeps no reasons.
+
+
+class Screening:
+    """One pod's way through the filters, on real nodes."""
+
+    def __init__(
+        self, pipeline: Pipeline, answers: Answers, state: CycleState, pod: Pod, nodes: Nodes
+    ) -> None:
+        self._state, self._pod, self._answers = state, pod, answers
+        self._cluster = nodes.cluster
+        self._steps: list[_Step] = []
+        self._objections: defaultdict[Objection, list[int]] = defaultdict(list)
+        # These are over the whole cluster.
+        self._fallback: Mask | None = None
+        self._unsettled: dict[FilterPlugin, Mask] = {}
+        self._promise: NDArray[Any] | None = None
+        self._passed = self._run(pipeline, nodes)
+
+    def candidates(self) -> Iterator[Rows]:
+        """Batches of feasible rows. Ask for the next only if no node of this one would do."""
+        tiers = [self._passed]
+        if self._fallback is not None:
+            tiers = [self._passed & ~self._fallback, self._passed & self._fallback]
+        for tier in tiers:
+            yield from filter(len, self._batches(tier))
+
+    def object_to(self, row: int, objection: Objection) -> None:
+        """Note the refusal of a node that had passed the columns."""
+        plugin, status = objection
+        if status.code is Code.ERROR:
+            raise PluginError(f'plugin "{plugin.name}": {status.reason}')
+        self._objections[objection].append(row)
+
+    def diagnosis(self) -> Diagnosis:
+        refusals: list[Refusal] = []
+        resolvable = np.ones(len(self._cluster), bool)
+        for step in self._steps:
+            for nodes, rejection, rows in self._blamed(step):
+                final = np.broadcast_to(rejection.unresolvable, len(nodes))[rows]
+                resolvable[nodes.rows[rows[final]]] = False
+                for reason, part in _reasons(step.plugin, rejection, rows):
+                    refusals.append(Refusal(step.plugin.name, reason, nodes.rows[part]))
+        for (plugin, status), listed in self._objections.items():
+            refusals.append(Refusal(plugin.name, status.reason, np.array(listed, np.intp)))
+            resolvable[listed] = status.code is Code.UNSCHEDULABLE
+        return Diagnosis(tuple(refusals), resolvable)
+
+    def _run(self, pipeline: Pipeline, nodes: Nodes) -> Mask:
+        open_ = np.ones(len(nodes), bool)
+        for plugin in pipeline.filter if len(nodes) else ():
+            if plugin.name in self._state.skipped:
+                continue
+            verdict, (rejected, fallback, unsettled, promise) = self._ask(plugin, nodes)
+            if fallback is not None:
+                self._fallback = either(self._fallback, _widen(nodes, fallback))
+            if unsettled is not None and unsettled.any():
+                self._unsettled[plugin] = _widen(nodes, unsettled)
+                if promise is not None:
+                    self._promise = _widen(nodes, promise)
+            if rejected is not None:
+                self._steps.append(_Step(plugin, nodes, open_, rejected, verdict))
+                open_ = open_ > rejected
+                if not (left := np.count_nonzero(open_)):
+                    break
+                if left < _NARROW_BELOW * len(nodes):
+                    nodes, open_ = nodes.take(open_.nonzero()[0]), np.ones(left, bool)
+        return _widen(nodes, open_)
+
+    def _ask(self, plugin: FilterPlugin, nodes: Nodes) -> tuple[Verdict | None, Arrays]:
+        whole: Verdict | None = None
+
+        def compute(part: Nodes) -> Arrays:
+            nonlocal whole
+            verdict = call(plugin.filter, self._state, self._pod, part)
+            arrays = _arrays(plugin, verdict, len(part))
+            whole = verdict if part is nodes else None
+            return arrays
+
+        signature = call(plugin.signature, self._state, self._pod)
+        if signature is None:
+            arrays = compute(nodes)
+        else:
+            arrays = self._answers.get((plugin, "filter", signature), nodes, compute)
+        return whole, arrays
+
+    def _batches(self, tier: Mask) -> Iterator[Rows]:
+        if not self._unsettled:
+            yield tier.nonzero()[0]
+            return
+        doubtful = tier & np.logical_or.reduce(list(self._unsettled.values()))
+        order = doubtful.nonzero()[0]
+        if self._promise is not None and len(order) > ENOUGH:
+            order = order[np.argsort(-self._promise[order].astype(float))]
+        batch, passed = tier & ~doubtful, 0
+        for row in order.tolist():
+            if self._settle(row):
+                batch[row], passed = True, passed + 1
+                if passed == ENOUGH:
+                    yield batch.nonzero()[0]
+                    batch, passed = np.zeros_like(batch), 0
+        yield batch.nonzero()[0]
+
+    def _settle(self, row: int) -> bool:
+        for plugin, mask in self._unsettled.items():
+            if mask[row]:
+                status = call(plugin.filter_node, self._state, self._pod, self._cluster[row])
+                if not status.ok:
+                    self.object_to(row, (plugin, status))
+                    return False
+        return True
+
+    def _blamed(self, step: _Step) -> Iterator[tuple[Nodes, Rejection, Rows]]:
+        nodes, blamed, verdict = step.nodes, step.open & step.rejected, step.verdict
+        if not blamed.any():
+            return
+        if verdict is None:
+            if not blamed.all():
+                nodes, blamed = nodes.take(blamed.nonzero()[0]), blamed[blamed]
+            verdict = call(step.plugin.filter, self._state, self._pod, nodes)
+        for rejection in verdict.rejections:
+            if len(rows := (rejection.mask & blamed).nonzero()[0]):
+                yield nodes, rejection, rows
+
+
+def check_node(pipeline: Pipeline, state: CycleState, pod: Pod, node: Nodes) -> Objection | None:
+    """The first objection to a single node, which may be a what-if."""
+    unsettled = []
+    for plugin in pipeline.filter:
+        if plugin.name not in state.skipped:
+            verdict = call(plugin.filter, state, pod, node)
+            for rejection in verdict.rejections:
+                if rejection.mask[0]:
+                    reason, _ = _reasons(plugin, rejection, np.zeros(1, np.intp))[0]
+                    final = np.any(rejection.unresolvable)
+                    return plugin, Status(
+                        Code.UNRESOLVABLE if final else Code.UNSCHEDULABLE, reason
+                    )
+            if verdict.unsettled is not None and verdict.unsettled[0]:
+                unsettled.append(plugin)
+    for plugin in unsettled:
+        if not (status := call(plugin.filter_node, state, pod, node[0])).ok:
+            return plugin, status
+    return None
+
+
+def _arrays(plugin: FilterPlugin, verdict: Verdict, size: int) -> Arrays:
+    if not isinstance(verdict, Verdict):
+        raise PluginError(f'the filter of plugin "{plugin.name}" returned no Verdict')
+    masks = (verdict.rejected(), verdict.fallback, verdict.unsettled)
+    for mask in masks:
+        if mask is not None and (np.shape(mask) != (size,) or mask.dtype != bool):
+            raise PluginError(f'a mask of plugin "{plugin.name}" is not one boolean a node')
+    return (*masks, verdict.promise)
+
+
+def _reasons(plugin: FilterPlugin, rejection: Rejection, rows: Rows) -> list[tuple[str, Rows]]:
+    if isinstance(rejection.reason, str):
+        return [(rejection.reason, rows)]
+    groups = [(reason, part) for reason, part in rejection.reason(rows) if len(part)]
+    return groups or [(f"node(s) didn't satisfy plugin(s) [{plugin.name}]", rows)]
+
+
+def _widen(nodes: Nodes, array: NDArray[Any]) -> NDArray[Any]:
+    if nodes is nodes.cluster:
+        return array
+    whole = np.zeros(len(nodes.cluster), array.dtype)
+    whole[nodes.rows] = array
+    return whole

@@ -1,0 +1,140 @@
+"""Takes what informers deliver to the cache and the queue."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kscheduler.api.meta import Kind, Malformed, Object
+from kscheduler.api.node import NODE, Node
+from kscheduler.api.pod import POD, Pod
+from kscheduler.framework.changes import PENDING_POD, Action, Change
+from kscheduler.framework.client import Sink
+from kscheduler.scheduler.parts import Parts
+
+
+def intake(kind: Kind[Any], parts: Parts) -> Sink[Any]:
+    return _Pods(parts) if kind is POD else _Nodes(parts) if kind is NODE else _Objects(kind, parts)
+
+
+class _Objects:
+    def __init__(self, kind: Kind[Any], parts: Parts) -> None:
+        self._kind, self._parts = kind, parts
+        self._store = parts.cache.stores[kind]
+
+    def replace(self, objects: Sequence[Object]) -> None:
+        self._store.unavailable = ""
+        self._keep_only(objects)
+        for obj in objects:
+            self.put(obj)
+
+    def put(self, obj: Object) -> None:
+        if isinstance(obj, Malformed):
+            self._parts.notices.fault(self._kind, obj, obj.error)
+        self._parts.cache.put_object(self._kind, obj)
+
+    def remove(self, obj: Object) -> None:
+        self._parts.cache.remove_object(self._kind, obj.key)
+
+    def unavailable(self, why: str) -> None:
+        self._store.unavailable = why
+        self._keep_only(())
+
+    def _keep_only(self, objects: Sequence[Object]) -> None:
+        listed = {obj.key for obj in objects}
+        for key in [*self._store.objects, *self._store.malformed]:
+            if key not in listed:
+                self._parts.cache.remove_object(self._kind, key)
+
+
+class _Required:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def unavailable(self, why: str) -> None:
+        self._parts.notices.notice(f"scheduling on what was last seen: {why}")
+
+
+class _Nodes(_Required):
+    def replace(self, objects: Sequence[Node | Malformed]) -> None:
+        listed = {node.name: node.uid for node in objects}
+        for info in list(self._parts.cache.nodes):
+            if listed.get(info.name) != info.node.uid:
+                self.remove(info.node)
+        for node in objects:
+            self.put(node)
+
+    def put(self, obj: Node | Malformed) -> None:
+        if isinstance(node := _checked(obj, "capacity", "allocatable"), Node):
+            self._parts.cache.put_node(node)
+        else:
+            self._parts.notices.fault(NODE, obj, node.error)
+            self.remove(obj)
+
+    def remove(self, obj: Object) -> None:
+        self._parts.cache.remove_node(obj.name)
+
+
+class _Pods(_Required):
+    def replace(self, objects: Sequence[Pod | Malformed]) -> None:
+        parts, listed = self._parts, {pod.uid for pod in objects}
+        for uid in {*parts.cache.pod_uids, *parts.queue.entries, *parts.nominations.uids} - listed:
+            self._remove(uid, None)
+        for pod in sorted(objects, key=_arrival):
+            self.put(pod)
+
+    def put(self, obj: Pod | Malformed) -> None:
+        parts = self._parts
+        if not isinstance(pod := _checked(obj, "footprint"), Pod):
+            parts.notices.fault(POD, obj, pod.error)  # Its last good state goes on counting.
+        elif pod.node_name:
+            parts.cache.put_pod(pod)
+            self._no_longer_pending(pod.uid, pod.node_name)
+        elif pod.terminating or pod.finished:
+            self._remove(pod.uid, None)
+        elif pod.spec.scheduler_name not in parts.pipelines:
+            parts.nominations.set(pod, pod.status.nominated_node_name)
+        else:
+            self._pending(pod)
+
+    def remove(self, obj: Pod | Malformed) -> None:
+        self._remove(obj.uid, obj if isinstance(obj, Pod) else None)
+
+    def _pending(self, pod: Pod) -> None:
+        parts = self._parts
+        entry = parts.queue.entries.get(pod.uid)
+        # Once we know a pod, our own word on its nomination is newer than its status.
+        if node := parts.nominations.node_of(pod.uid) if entry else pod.status.nominated_node_name:
+            parts.nominations.set(pod, node)
+        action, old = (Action.UPDATE, entry.pod) if entry else (Action.ADD, None)
+        parts.queue.put(pod, lambda: parts.announce(Change(PENDING_POD, action, old, pod)))
+
+    def _remove(self, uid: str, last: Pod | None) -> None:
+        self._parts.cache.remove_pod(uid, last)
+        self._no_longer_pending(uid, "")
+
+    def _no_longer_pending(self, uid: str, node: str) -> None:
+        parts = self._parts
+        parts.nominations.clear(uid, taken=node)
+        if entry := parts.queue.remove(uid):
+            parts.conditions.drop(uid)
+            parts.timers.cancel(uid)
+            if permit := parts.permits.waiting.get(uid):
+                permit.reject("", "the pod was deleted or bound while it waited")
+            parts.announce(Change(PENDING_POD, Action.DELETE, entry.pod))
+
+
+def _checked(obj: Any, *derived: str) -> Any:
+    """The object, or a Malformed if one of its quantities cannot be read."""
+    try:
+        for name in () if isinstance(obj, Malformed) else derived:
+            getattr(obj, name)
+    except ValueError as error:
+        return Malformed(obj.metadata, str(error))
+    return obj
+
+
+def _arrival(pod: Pod | Malformed) -> tuple[bool, str, int, str]:
+    """The best guess at the order of binding, or of creation. A list is in order of name."""
+    bound = isinstance(pod, Pod) and bool(pod.node_name)
+    scheduled = pod.condition("PodScheduled") if isinstance(pod, Pod) and bound else None
+    time = (scheduled and scheduled.last_transition_time) or pod.metadata.creation_timestamp or ""
+    return not bound, time, len(pod.metadata.resource_version), pod.metadata.resource_version

@@ -1,0 +1,126 @@
+"""The real scheduler on a cluster that exists in memory alone."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from kscheduler.api.meta import Kind, Object, object_key
+from kscheduler.api.pod import POD, Pod
+from kscheduler.config import Configuration
+from kscheduler.framework.client import ApiError
+from kscheduler.framework.registry import Registry
+from kscheduler.scheduler.attempt import Outcome
+from kscheduler.scheduler.core import Scheduler
+
+T = TypeVar("T", bound=Object)
+
+
+class Event(NamedTuple):
+    kind: str
+    key: str
+    reason: str
+    message: str
+
+
+class OfflineCluster:
+    """Serves as the scheduler's Client, Recorder and informers. A write is seen at once.
+
+    Time stands still unless `now` is changed. A deleted pod is gone at once.
+    """
+
+    def __init__(
+        self, configuration: Configuration, registry: Registry | None = None, seed: int = 0
+    ) -> None:
+        self.now = time.time()
+        self.objects: defaultdict[Kind[Any], dict[str, Any]] = defaultdict(dict)
+        self.events: list[Event] = []
+        self.outcomes: list[Outcome] = []
+        self._versions = count(1)
+        self.scheduler = Scheduler(
+            configuration, self, self, registry=registry, now=lambda: self.now, seed=seed
+        )
+        self.scheduler.attempts.listeners.append(self.outcomes.append)
+
+    def start(self, unavailable: Iterable[Kind[Any]] = ()) -> None:
+        """List the objects that were `put` so far, as informers do."""
+        absent = set(unavailable)
+        for kind, sink in self.scheduler.sinks.items():
+            if kind in absent:
+                sink.unavailable(f"the cluster has no {kind.plural}")
+            else:
+                sink.replace(list(self.objects[kind].values()))
+
+    async def settle(self, progress: Callable[[], None] = lambda: None) -> None:
+        """Schedule, one pod at a time, until nothing is left that can be done without waiting."""
+        while True:
+            tried = self.scheduler.take_turn(0)
+            self.scheduler.parts.work.clear()
+            await self.scheduler.drain()
+            self.scheduler.parts.permits.flush()
+            progress()
+            if not (tried or self.scheduler.parts.work.is_set() or self.scheduler.parts.tasks):
+                return
+
+    def put(self, kind: Kind[T], obj: T) -> T:
+        """Create or replace an object, giving it a version, and a UID if it has none."""
+        version = str(next(self._versions))
+        old = self.objects[kind].get(obj.key)
+        uid = obj.uid or (old.uid if old else f"offline-{version}")
+        if old and old.uid != uid:
+            self.remove(kind, old)
+        obj = replace(obj, metadata=replace(obj.metadata, uid=uid, resource_version=version))
+        self.objects[kind][obj.key] = obj
+        if sink := self.scheduler.sinks.get(kind):
+            sink.put(obj)
+        return obj
+
+    def remove(self, kind: Kind[T], obj: T) -> None:
+        last = self.objects[kind].pop(obj.key)
+        if sink := self.scheduler.sinks.get(kind):
+            sink.remove(last)
+
+    async def bind(self, pod: Pod, node: str, annotations: Mapping[str, str]) -> None:
+        stored = await self.get(POD, pod.name, pod.namespace)
+        if stored.uid != pod.uid or stored.node_name:
+            raise ApiError(409, f"the pod {pod.key} was replaced, or is already bound")
+        others = tuple(c for c in stored.status.conditions if c.type != "PodScheduled")
+        status = replace(stored.status, conditions=others)
+        self.put(POD, replace(stored.on_node(node, annotations), status=status))
+
+    async def get(self, kind: Kind[T], name: str, namespace: str = "") -> T:
+        if not (obj := self.objects[kind].get(object_key(name, namespace))):
+            raise ApiError(404, f'{kind.plural} "{name}" not found')
+        return obj  # type: ignore[no-any-return]
+
+    async def patch(
+        self, kind: Kind[T], obj: T, changes: Mapping[str, Any], *, subresource: str = ""
+    ) -> T:
+        stored = await self.get(kind, obj.name, obj.namespace)
+        merged = _merge(msgspec.to_builtins(stored), changes)
+        return self.put(kind, msgspec.convert(merged, kind.type))
+
+    async def delete(self, kind: Kind[T], obj: T) -> None:
+        self.remove(kind, await self.get(kind, obj.name, obj.namespace))
+
+    def record(self, kind: Kind[T], obj: T, reason: str, message: str, **_: Any) -> None:
+        self.events.append(Event(kind.name, obj.key, reason, message))
+
+
+def _merge(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(stored)
+    for key, value in changes.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping):
+            merged[key] = _merge(stored.get(key) or {}, value)
+        elif key == "conditions":
+            by_type = {condition["type"]: condition for condition in stored.get(key, ())}
+            merged[key] = list(_merge(by_type, {c["type"]: c for c in value}).values())
+        else:
+            merged[key] = value
+    return merged

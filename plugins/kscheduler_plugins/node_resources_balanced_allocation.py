@@ -1,0 +1,70 @@
+from collections.abc import Hashable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kscheduler.api.meta import Part
+from kscheduler.api.pod import Pod
+from kscheduler.framework import (
+    MAX_SCORE,
+    CycleState,
+    Ints,
+    Mask,
+    Nodes,
+    PreScorePlugin,
+    ScorePlugin,
+    Status,
+    WeightedResource,
+)
+from kscheduler.framework.scores import CPU_AND_MEMORY
+from kscheduler.framework.usage import resource_usages
+
+
+class BalancedAllocationArgs(Part, frozen=True):
+    resources: tuple[WeightedResource, ...] = CPU_AND_MEMORY
+
+    def __post_init__(self) -> None:
+        if len({resource.name for resource in self.resources}) < len(self.resources):
+            raise ValueError("resources names a resource twice")
+        if any(resource.weight not in (0, 1) for resource in self.resources):
+            raise ValueError("every weight in resources must be 1")
+
+
+class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
+    """Prefers nodes whose resources would be used in equal shares."""
+
+    Args = BalancedAllocationArgs
+    args: BalancedAllocationArgs
+
+    def signature(self, state: CycleState, pod: Pod) -> Hashable:
+        return pod.footprint.key
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
+        """Pods that request nothing would all go to the one best balanced node."""
+        asks = any(
+            resource.name in pod.requests for resource in self.args.resources or CPU_AND_MEMORY
+        )
+        return Status.success() if asks else Status.skip()
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        usages = resource_usages(pod, nodes, self.args.resources, floored=False)
+        shares = [usage.used / usage.divisor for usage in usages]
+        if len(shares) == 2:
+            both = np.minimum(usages[0].allocatable, usages[1].allocatable) > 0
+            deviation = np.abs((shares[0] - shares[1]) / 2) * both
+        else:
+            offered = np.array([usage.allocatable > 0 for usage in usages])
+            deviation = _deviation(np.array(shares), offered)
+        return ((1 - deviation) * MAX_SCORE).astype(np.int64)
+
+
+def _deviation(shares: NDArray[np.float64], offered: Mask) -> NDArray[np.float64]:
+    """Each node's standard deviation over the resources that it offers.
+
+    Two have a formula of their own in kube-scheduler, which rounds differently.
+    """
+    count = np.maximum(offered.sum(axis=0), 1)
+    mean = shares.sum(axis=0) / count
+    general = np.sqrt((((shares - mean) * offered) ** 2).sum(axis=0) / count)
+    spread = shares.max(axis=0) - np.where(offered, shares, 1).min(axis=0)
+    return np.where(count == 2, spread / 2, general)

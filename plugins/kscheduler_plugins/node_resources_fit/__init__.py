@@ -1,0 +1,3 @@
+from kscheduler_plugins.node_resources_fit.plugin import NodeResourcesFit
+
+__all__ = ["NodeResourcesFit"]

@@ -1,0 +1,112 @@
+from collections.abc import Hashable, Iterable
+from functools import cached_property, partial
+
+from kscheduler.api.meta import Part
+from kscheduler.api.node import NODE
+from kscheduler.api.pod import POD, Pod
+from kscheduler.api.quantity import PODS, is_extended
+from kscheduler.framework import (
+    Action,
+    Change,
+    CycleState,
+    FilterPlugin,
+    Handle,
+    Helps,
+    Hint,
+    Ints,
+    NodeInfo,
+    Nodes,
+    ScorePlugin,
+    Verdict,
+)
+from kscheduler.framework.usage import resource_usages
+from kscheduler_plugins.node_resources_fit.strategies import (
+    ScoringStrategy,
+    by_shape,
+    least_allocated,
+    most_allocated,
+)
+
+
+class NodeResourcesFitArgs(Part, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+
+    def __post_init__(self) -> None:
+        for group in self.ignored_resource_groups:
+            if "/" in group:
+                raise ValueError(f"the ignored resource group {group!r} may not contain '/'")
+
+
+class NodeResourcesFit(FilterPlugin, ScorePlugin):
+    """Checks a pod's requests against what the node as a whole has left, and scores its use."""
+
+    Args = NodeResourcesFitArgs
+    args: NodeResourcesFitArgs
+
+    def __init__(self, args: NodeResourcesFitArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        strategy = args.scoring_strategy
+        self._strategy = most_allocated if strategy.type == "MostAllocated" else least_allocated
+        if strategy.type == "RequestedToCapacityRatio" and strategy.requested_to_capacity_ratio:
+            self._strategy = partial(by_shape, strategy.requested_to_capacity_ratio.table())
+
+    def hints(self) -> Iterable[Hint]:
+        return [
+            Hint(NODE, (Action.ADD, Action.UPDATE), self._node_grew),
+            Hint(POD, (Action.UPDATE, Action.DELETE), self._room_freed),
+        ]
+
+    def signature(self, state: CycleState, pod: Pod) -> Hashable:
+        return pod.footprint.key
+
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
+        verdict = Verdict.reject(nodes.pod_count >= nodes.allocatable(PODS), "Too many pods")
+        for name, amount in self._checked(pod):
+            allocatable = nodes.allocatable(name)
+            short = allocatable - nodes.requested(name) < amount
+            verdict &= Verdict.reject(
+                short, f"Insufficient {name}", unresolvable=allocatable < amount
+            )
+        return verdict
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        resources = self.args.scoring_strategy.resources
+        return self._strategy(resource_usages(pod, nodes, resources, floored=True), len(nodes))
+
+    @cached_property
+    def _ignored(self) -> frozenset[str]:
+        return self.handle.accounted_resources().union(self.args.ignored_resources)
+
+    def _checked(self, pod: Pod) -> Iterable[tuple[str, int]]:
+        ignored, groups = self._ignored, self.args.ignored_resource_groups
+        return [
+            (name, amount)
+            for name, amount in pod.requests.items()
+            if not (is_extended(name) and (name in ignored or name.partition("/")[0] in groups))
+        ]
+
+    def _node_grew(self, change: Change) -> Helps:
+        before = change.old.allocatable if change.old else {}
+        grew = any(amount > before.get(name, 0) for name, amount in change.new.allocatable.items())
+        return grew and partial(self._might_fit, change.node)
+
+    def _room_freed(self, change: Change) -> Helps:
+        old, new = change.old, change.new
+        freed = old is not None and (
+            change.action is Action.DELETE
+            or any(amount > new.requests.get(name, 0) for name, amount in old.requests.items())
+        )
+        return freed and partial(self._might_fit, change.node)
+
+    def _might_fit(self, node: NodeInfo | None, pod: Pod) -> bool:
+        """At once, or in the place of pods of lower priority."""
+        if node is None:
+            return False
+        node = node.what_if(remove=[other for other in node.pods if other.priority < pod.priority])
+        allocatable = node.node.allocatable
+        return node.pod_count < allocatable.get(PODS, 0) and all(
+            amount <= allocatable.get(name, 0) - node.requested.get(name, 0)
+            for name, amount in self._checked(pod)
+        )

@@ -1,0 +1,143 @@
+"""Drives the real scheduler in memory, with objects written as manifests."""
+
+import asyncio
+
+import msgspec
+
+from kscheduler import config
+from kscheduler.api.meta import Malformed, Metadata
+from kscheduler.api.pod import POD
+from kscheduler.framework.registry import Registry
+from kscheduler.scheduler.offline import OfflineCluster
+
+PROFILE = "kscheduler"
+
+
+def node(name, cpu=8, memory="16Gi", *, labels=None, spec=None, **more):
+    amounts = {"cpu": cpu, "memory": memory, "pods": 110, **more}
+    return {
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
+        "spec": spec or {},
+        "status": {"capacity": amounts, "allocatable": amounts},
+    }
+
+
+def pod(name, requests=None, *, labels=None, annotations=None, guaranteed=False, **spec):
+    resources = {"requests": requests or {}, "limits": requests if guaranteed else {}}
+    return {
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": labels or {}, "annotations": annotations or {}},
+        "spec": {"containers": [{"name": "app", "image": "app", "resources": resources}], **spec},
+    }
+
+
+def profile(*enabled, args=None, **plugins):
+    """The default plugins and these. `args` maps a plugin's name to its arguments."""
+    return {
+        "plugins": {"multiPoint": {"enabled": [{"name": name} for name in enabled]}, **plugins},
+        "pluginConfig": [{"name": name, "args": own} for name, own in (args or {}).items()],
+    }
+
+
+class Harness:
+    """`profile` None is the built-in one. `plugins` are extra classes that it may name.
+
+    The objects given here are there before the scheduler starts. Pods get our scheduler's name
+    unless they have one. Nothing is scheduled until `settle` or `advance`.
+    """
+
+    def __init__(self, *objects, profile=None, plugins=(), unavailable=(), seed=0):
+        configuration = config.builtin()
+        if profile is not None:
+            document = {
+                "apiVersion": "kubescheduler.config.k8s.io/v1",
+                "kind": "KubeSchedulerConfiguration",
+                "profiles": [{"schedulerName": PROFILE, **profile}],
+            }
+            configuration = config.parse(document, "the test's profile")
+        self.cluster = OfflineCluster(configuration, Registry(plugins), seed)
+        self.scheduler = self.cluster.scheduler
+        self.events = self.cluster.events
+        self._kinds = {kind.name: kind for kind in self.scheduler.sinks}
+        self.apply(*objects)
+        self.cluster.start(unavailable)
+
+    def apply(self, *manifests):
+        """Create or replace. Kinds that no plugin watches are passed over."""
+
+        async def put():
+            for manifest in manifests:
+                if kind := self._kinds.get(manifest["kind"]):
+                    self.cluster.put(kind, _decode(kind, manifest))
+
+        self.run(put())
+        return self
+
+    def patch(self, kind, name, changes, namespace="default"):
+        kind = self._kinds[kind]
+        self.run(self.cluster.patch(kind, self.get(kind.name, name, namespace), changes))
+        return self
+
+    def delete(self, kind, name, namespace="default"):
+        self.run(self.cluster.delete(self._kinds[kind], self.get(kind, name, namespace)))
+        return self
+
+    def get(self, kind, name, namespace="default"):
+        kind = self._kinds[kind]
+        return self.cluster.objects[kind].get(f"{namespace}/{name}" if kind.namespaced else name)
+
+    def settle(self):
+        self.run(self.cluster.settle())
+        return self
+
+    def advance(self, seconds):
+        self.cluster.now += seconds
+        return self.settle()
+
+    def run(self, coroutine):
+        return _LOOP.run_until_complete(coroutine)
+
+    @property
+    def placements(self):
+        """Every pod's node, or None, by name."""
+        return {p.name: p.node_name or None for p in self.cluster.objects[POD].values()}
+
+    def node_of(self, name):
+        return self.placements[name]
+
+    def outcomes(self, name):
+        """One for each attempt that the pod has had."""
+        return [outcome for outcome in self.cluster.outcomes if outcome.pod.name == name]
+
+    def message(self, name):
+        return self.outcomes(name)[-1].reason
+
+    def scores(self, name, plugin=None, namespace="default"):
+        """A pending pod's total on each feasible node, or one plugin's weighted score."""
+        scores = self.scheduler.explain(self.get("Pod", name, namespace)).scores
+        if scores is None:
+            return {}
+        values = scores.by_plugin[plugin] if plugin else scores.total
+        nodes = self.scheduler.parts.cache.nodes
+        return {nodes[row].name: int(v) for row, v in zip(scores.rows, values, strict=True)}
+
+    def plugin(self, name):
+        return self.scheduler.parts.pipelines[PROFILE].plugins[name]
+
+    def info(self, name):
+        return self.scheduler.parts.cache.nodes.find(name)
+
+
+_LOOP = asyncio.new_event_loop()
+
+
+def _decode(kind, manifest):
+    metadata = {"namespace": "default"} if kind.namespaced else {}
+    manifest = {**manifest, "metadata": metadata | manifest["metadata"]}
+    if kind is POD:
+        manifest["spec"] = {"schedulerName": PROFILE, **manifest["spec"]}
+    try:
+        return msgspec.convert(manifest, kind.type)
+    except msgspec.ValidationError as error:
+        return Malformed(msgspec.convert(manifest["metadata"], Metadata), str(error))
