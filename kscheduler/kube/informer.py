@@ -41,11 +41,25 @@ class Informer(Generic[T]):
         self._version = ""  # Where to resume watching; empty if a list must come first.
         self._denied_since: float | None = None
         self._complaint = ""
+        self._listed = asyncio.Event()
         self._backoff = Backoff(0.25, 4.0)
 
     async def run(self) -> NoReturn:
-        """Until cancelled. Run again, it starts with a fresh list."""
-        self._version = ""
+        """Until cancelled."""
+        while True:
+            try:
+                async with asyncio.timeout(None) as self._interruption:
+                    await self._follow()
+            except TimeoutError:
+                self._version = ""
+
+    async def relist(self) -> None:
+        """While it runs: return once the sink has had a list that began after this call."""
+        self._listed = listed = asyncio.Event()
+        self._interruption.reschedule(0)
+        await listed.wait()
+
+    async def _follow(self) -> NoReturn:
         while True:
             try:
                 if not self._version:
@@ -56,14 +70,18 @@ class Informer(Generic[T]):
                 await asyncio.sleep(self._backoff.delay())
 
     async def _list(self) -> None:
+        listed = self._listed
         await self._client.version_of(self.kind, refresh=True)
         page = await self._client.snapshot(self.kind, self._selector)
         metrics.LISTS.labels(self.kind.name).inc()
         log.debug("Listed %d %s", len(page.objects), self.kind.plural)
+        if self.unavailable:
+            log.info("Now watching %s", self.kind.plural)
         self._deliver(self._sink.replace, page.objects)
         self._version = page.resource_version
         self.unavailable = self._denied_since = None
         self.synced.set()
+        listed.set()
 
     async def _watch(self) -> None:
         seconds = random.randint((WATCH_SECONDS * 3 + 3) // 4, WATCH_SECONDS)
@@ -125,5 +143,7 @@ class Informer(Generic[T]):
             resource = f"{self.kind.plural}.{self.kind.group}".rstrip(".")
             absent = f"the API server has no {resource}"
             self.unavailable = absent if error.code == 404 else str(error)
+            level = logging.INFO if error.code == 404 else logging.WARNING
+            log.log(level, "Doing without %s for now: %s", self.kind.plural, self.unavailable)
             self._deliver(self._sink.unavailable, self.unavailable)
             self.synced.set()
