@@ -18,12 +18,22 @@ class ContainerPort(Part, frozen=True, rename={"host_port": "hostPort", "host_ip
     protocol: str = "TCP"
 
 
+class RestartRule(Part, frozen=True):
+    action: str = ""
+
+
+class VolumeMount(Part, frozen=True):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Part, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources = NO_RESOURCES
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
     @property
     def requests(self) -> dict[str, int]:

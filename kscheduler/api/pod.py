@@ -15,6 +15,8 @@ from kscheduler.api.meta import Kind, Object, Part
 from kscheduler.api.quantity import Amounts, Quantity
 from kscheduler.api.volumes import Volume
 
+PREEMPTED = "PreemptionByScheduler"  # The reason of a victim's DisruptionTarget condition.
+
 
 class Named(Part, frozen=True):
     name: str = ""
@@ -37,6 +39,7 @@ class PodSpec(Part, frozen=True):
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     host_network: bool = False
+    host_users: bool = True
     workload_ref: Presence | None = None
     scheduling_group: Presence | None = None
 
@@ -76,6 +79,12 @@ class Pod(Object, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def preempted(self) -> bool:
+        """Whether it is terminating because some scheduler evicted it."""
+        target = self.condition("DisruptionTarget") if self.terminating else None
+        return target is not None and (target.status, target.reason) == ("True", PREEMPTED)
 
     @cached_property
     def footprint(self) -> accounting.Footprint:

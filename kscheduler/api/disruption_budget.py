@@ -1,0 +1,43 @@
+"""PodDisruptionBudgets."""
+
+from functools import cached_property
+
+import msgspec
+
+from kscheduler.api.meta import Kind, Object, Part
+from kscheduler.api.pod import Pod
+from kscheduler.api.selectors import LabelSelector, Selector, matches
+
+
+class BudgetSpec(Part, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class BudgetStatus(Part, frozen=True):
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, str | None] = {}
+
+
+class DisruptionBudget(Object, frozen=True):
+    spec: BudgetSpec = BudgetSpec()
+    status: BudgetStatus = msgspec.field(default_factory=BudgetStatus)
+
+    @cached_property
+    def selector(self) -> Selector:
+        return self.spec.selector.selector if self.spec.selector else ()
+
+    def charges(self, pod: Pod) -> bool:
+        """Whether preempting a pod of its namespace uses up one of the disruptions allowed.
+
+        Unlike the Eviction API, kube-scheduler takes an empty selector to match no pod.
+        """
+        return (
+            bool(self.selector and pod.labels)
+            and matches(self.selector, pod.labels)
+            and pod.name not in self.status.disrupted_pods
+        )
+
+
+DISRUPTION_BUDGET = Kind(
+    "PodDisruptionBudget", DisruptionBudget, "poddisruptionbudgets", "policy", namespaced=True
+)

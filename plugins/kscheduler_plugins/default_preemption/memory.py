@@ -1,0 +1,77 @@
+"""What preemption remembers between attempts. All of it may be lost without harm."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from cachetools import LRUCache
+
+from kscheduler.api.pod import Pod
+from kscheduler.framework import Cluster, Column, Ints, Mask, NodeInfo
+
+_FIRST_BACKOFF = 15
+_LONGEST_BACKOFF = 600
+
+_STAMP = Column(lambda info: hash((info.name, info.node.uid, info.version)))
+
+
+class HopelessNodes:
+    """For each kind of pod, the nodes where no victims would do, until they change."""
+
+    def __init__(self) -> None:
+        self._stamps: LRUCache[Hashable, Ints] = LRUCache(64)
+
+    def mask(self, kind: Hashable, nodes: Cluster) -> Mask:
+        mask: Mask = self._of(kind, nodes) == nodes.column(_STAMP)
+        return mask
+
+    def add(self, kind: Hashable, nodes: Cluster, rows: Sequence[int]) -> None:
+        stamps = self._stamps[kind] = self._of(kind, nodes)
+        stamps[rows] = nodes.column(_STAMP)[rows]
+
+    def _of(self, kind: Hashable, nodes: Cluster) -> Ints:
+        # A stamp names its node, so one that has come to stand in another's row matches nothing.
+        return np.resize(self._stamps.get(kind, np.zeros(1, np.int64)), len(nodes))
+
+
+@dataclass
+class _Eviction:
+    node: str
+    residents: frozenset[str]  # The UIDs of the pods that were on the node then.
+    earlier: int  # How many went before it for the same pod.
+    retry_at: float | None = None
+
+
+class Backoff:
+    """Slows down a pod for which room was made in vain.
+
+    Another scheduler holds a nominated pod's share of a node's totals at best, never its zone. So
+    it may fill the zone again, with the victims' replacements, as often as we empty it.
+    """
+
+    def __init__(self) -> None:
+        self._evictions: LRUCache[str, _Eviction] = LRUCache(8192)
+
+    def record(self, pod: Pod, node: NodeInfo) -> None:
+        last = self._evictions.get(pod.uid)
+        residents = frozenset(other.uid for other in node.pods)
+        self._evictions[pod.uid] = _Eviction(node.name, residents, last.earlier + 1 if last else 0)
+
+    def retry_at(self, pod: Pod, nodes: Cluster, now: float) -> float:
+        """When a pod that has no more room to wait for may evict again."""
+        if (last := self._evictions.get(pod.uid)) is None:
+            return now
+        if last.retry_at is None:
+            # Once, the room may go to a more important pod of our own with no loop to fear.
+            doublings = last.earlier - (not _taken_by_others(pod, last, nodes))
+            delay = 0 if doublings < 0 else _FIRST_BACKOFF << min(doublings, 8)
+            last.retry_at = now + min(delay, _LONGEST_BACKOFF)
+        return last.retry_at
+
+
+def _taken_by_others(pod: Pod, eviction: _Eviction, nodes: Cluster) -> bool:
+    node = nodes.find(eviction.node)
+    return node is not None and any(
+        other.uid not in eviction.residents and other.spec.scheduler_name != pod.spec.scheduler_name
+        for other in node.pods
+    )

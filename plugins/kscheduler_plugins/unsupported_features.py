@@ -1,0 +1,120 @@
+"""Holds the pods that need what this scheduler, or their profile, lacks.
+
+Binding such a pod would break a promise that was made to it: a device, a gang, a quota. Its
+condition does not say `Unschedulable`, so that no autoscaler buys nodes for it.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from kscheduler.api.device_class import CLASS_RESOURCE, DEVICE_CLASS
+from kscheduler.api.node import NODE
+from kscheduler.api.pod import Pod
+from kscheduler.api.pod_group import GROUP_LABEL
+from kscheduler.framework import (
+    Action,
+    Change,
+    CycleState,
+    Handle,
+    Helps,
+    Hint,
+    Nodes,
+    PreFilterPlugin,
+    Status,
+)
+
+_DRA = "dynamic resource allocation (DRA)"
+_SHARED_DEVICES = "Koordinator's shared devices"
+_OLD_GANGS = f"gangs other than those of the label {GROUP_LABEL}"
+
+_LABELS = {
+    "quota.scheduling.koordinator.sh/name": "Koordinator's quotas",
+    "pod-group.scheduling.sigs.k8s.io": _OLD_GANGS,
+    "pod-group.scheduling.sigs.k8s.io/name": _OLD_GANGS,
+}
+_ANNOTATIONS = {
+    "gang.scheduling.koordinator.sh/name": _OLD_GANGS,
+    "scheduling.koordinator.sh/reservation-affinity": "Koordinator's reservations",
+    "scheduling.koordinator.sh/device-allocate-hint": _SHARED_DEVICES,
+    "scheduling.koordinator.sh/device-joint-allocate": _SHARED_DEVICES,
+    "scheduling.koordinator.sh/gpu-partition-spec": _SHARED_DEVICES,
+}
+_SHARED_RESOURCES = frozenset(
+    f"koordinator.sh/{name}"
+    for name in ("fpga", "gpu", "gpu-core", "gpu-memory", "gpu-memory-ratio", "gpu.shared", "rdma")
+)
+
+
+class UnsupportedFeatures(PreFilterPlugin):
+    watches = (DEVICE_CLASS,)
+
+    def __init__(self, args: None, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._classes: tuple[int, Mapping[str, str]] = (-1, {})
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
+        reason = _in_spec(pod) or self._in_metadata(pod) or self._in_requests(pod, nodes)
+        return Status.unsupported(reason) if reason else Status.skip()
+
+    def hints(self) -> Iterable[Hint]:
+        return (
+            Hint(NODE, (Action.ADD, Action.UPDATE), self._offers_more),
+            Hint(DEVICE_CLASS, (Action.UPDATE, Action.DELETE)),
+        )
+
+    def _in_metadata(self, pod: Pod) -> str | None:
+        labels = pod.metadata.labels
+        for key in labels:
+            if key in _LABELS:
+                return _lacking(_LABELS[key], f"the label {key}")
+        for key in pod.metadata.annotations:
+            if key in _ANNOTATIONS:
+                return _lacking(_ANNOTATIONS[key], f"the annotation {key}")
+        if labels.get(GROUP_LABEL) and not self.handle.enabled("Coscheduling", "permit"):
+            return (
+                f"the pod belongs to the PodGroup {labels[GROUP_LABEL]}, "
+                f"and the profile {self.handle.profile_name} does not enable Coscheduling"
+            )
+        return None
+
+    def _in_requests(self, pod: Pod, nodes: Nodes) -> str | None:
+        for resource in pod.footprint.requests:
+            if "/" not in resource:
+                continue
+            if resource in _SHARED_RESOURCES:
+                return _lacking(_SHARED_DEVICES, f"a request for {resource}")
+            if (name := self._class_of(resource)) and not nodes.allocatable(resource).any():
+                return _lacking(_DRA, f"{resource} is offered only by the DeviceClass {name}")
+        return None
+
+    def _class_of(self, resource: str) -> str | None:
+        """The name of the DeviceClass that serves a resource."""
+        if resource.startswith(CLASS_RESOURCE):
+            return resource.removeprefix(CLASS_RESOURCE)
+        store = self.handle.store(DEVICE_CLASS)
+        if self._classes[0] != store.version:
+            served = {each.spec.extended_resource_name or "": each.name for each in store}
+            self._classes = store.version, served
+        return self._classes[1].get(resource)
+
+    def _offers_more(self, change: Change) -> Helps:
+        before, after = (getattr(node, "allocatable", {}) for node in (change.old, change.new))
+        gained = {r for r in after if after[r] and not before.get(r) and self._class_of(r)}
+        return bool(gained) and (lambda pod: not gained.isdisjoint(pod.requests))
+
+
+def _in_spec(pod: Pod) -> str | None:
+    spec = pod.spec
+    if spec.resource_claims:
+        return _lacking(_DRA, f"the ResourceClaim {spec.resource_claims[0].name}")
+    if spec.scheduling_group is not None:
+        return _lacking("Kubernetes' own pod groups", "spec.schedulingGroup")
+    if spec.workload_ref is not None:
+        return _lacking("Kubernetes' own pod groups", "spec.workloadRef")
+    for toleration in spec.tolerations:
+        if toleration.operator in ("Gt", "Lt"):
+            return _lacking("tolerations that compare numbers", f"operator {toleration.operator}")
+    return None
+
+
+def _lacking(feature: str, evidence: str) -> str:
+    return f"kscheduler does not support {feature}, which the pod needs ({evidence})"
