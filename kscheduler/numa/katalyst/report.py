@@ -14,7 +14,6 @@ class Use(NamedTuple):
     """One pod's allocation in one zone."""
 
     pod_key: str
-    pod_uid: str
     zone: int
     requests: Amounts
 
@@ -77,7 +76,7 @@ def _uses(id: int, zone: TopologyZone, faults: list[str]) -> Iterator[Use]:
         if allocation.requests is None:
             faults.append(f"{place} has no requests")
         requests = _amounts(allocation.requests, place, faults)
-        yield Use("/".join(parts[:2]), "/".join(parts[2:]), id, requests)
+        yield Use("/".join(parts[:2]), id, requests)
 
 
 def _amounts(quantities: Mapping[str, Quantity] | None, place: str, faults: list[str]) -> Amounts:

@@ -42,6 +42,14 @@ def node_switch(node: Node, configurations: Iterable[QoSConfiguration], default:
     return default if not settings or settings.enable_reclaim is None else settings.enable_reclaim
 
 
+def configuration_fault(configuration: QoSConfiguration) -> str | None:
+    try:
+        parse_selector(configuration.spec.node_label_selector)
+    except ValueError as fault:
+        return f"nodeLabelSelector selects no node: {fault}"
+    return None
+
+
 def _closeness(configuration: QoSConfiguration, node: Node) -> int:
     """0 if the configuration is not for this node."""
     spec = configuration.spec

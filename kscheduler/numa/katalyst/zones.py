@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, combinations, islice
 from typing import NamedTuple
 
-from kscheduler.api.quantity import Amounts, is_extended
+from kscheduler.api.quantity import LARGEST, Amounts, is_extended
 from kscheduler.api.requests import Items
 
 SINGLE_ZONE = "SingleNUMANodeContainerLevel"
@@ -58,12 +58,20 @@ def placements(policy: str, zones: Zones, want: Want) -> Iterator[Zones]:
     size = 1 if policy == SINGLE_ZONE else fewest_zones(zones, together)
     if size > 1 and not want.exclusive:
         return
-    idle = want.aligned.intersection(requests) if want.exclusive else ()
-    usable = [zone for zone in zones if not zone.held and all(map(zone.idle, idle))]
-    for group in _within_sockets(zones, usable, size):
+    for group in _within_sockets(zones, _usable(zones, requests, want), size):
         if _covers(group, together):
             sets = islice(combinations(group, size), _MOST_SETS)
             yield from (chosen for chosen in sets if _covers(chosen, together))
+
+
+def most_on_offer(policy: str, zones: Zones, want: Want) -> int:
+    """A bound on the one resource in `want`: no pod of that kind that asks for more is placed."""
+    if not (requests := checked_requests(policy, zones, want)):
+        return LARGEST
+    (name,) = requests
+    rooms = [zone.room.get(name, 0) for zone in _usable(zones, requests, want)]
+    one_zone = policy == SINGLE_ZONE or (name in want.aligned and not want.exclusive)
+    return max(rooms, default=0) if one_zone else sum(rooms)
 
 
 def checked_requests(policy: str, zones: Zones, want: Want) -> dict[str, int]:
@@ -91,6 +99,11 @@ def fewest_zones(zones: Zones, requests: Amounts) -> int:
         enough = (count for count, total in enumerate(sums, 1) if total >= amount)
         fewest = max(fewest, next(enough, len(zones)))
     return fewest
+
+
+def _usable(zones: Zones, requests: Amounts, want: Want) -> list[Zone]:
+    idle = want.aligned.intersection(requests) if want.exclusive else ()
+    return [zone for zone in zones if not zone.held and all(map(zone.idle, idle))]
 
 
 def _within_sockets(zones: Zones, usable: list[Zone], size: int) -> Iterable[list[Zone]]:

@@ -1,0 +1,1 @@
+"""Choosing CPUs and zones as Koordinator does, for nodes that enforce our choice."""

@@ -1,0 +1,100 @@
+"""Each node's room as arrays. Grids have one slot a zone, in the order of the zones' ids."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from kscheduler.api.quantity import CPU
+from kscheduler.framework import Column, Grid, Ints, Mask, NodeInfo, Nodes
+from kscheduler.numa.koordinator.cpus import Pinning
+from kscheduler.numa.koordinator.demand import Demand, Settings, Terms, terms_of
+from kscheduler.numa.koordinator.host import Table, amplify
+from kscheduler.numa.koordinator.room import Room
+from kscheduler_plugins.node_numa_resource.rooms import HOSTS, room_of
+
+_CODES: dict[Settings, int] = {}  # Settings are a few flags and names, so this stays small.
+_SETTINGS = Column(lambda node: _CODES.setdefault(node.memory(HOSTS).settings, len(_CODES)))
+
+ZONE_COUNT = Column(lambda node: len(node.memory(HOSTS).zones.ids))
+NODE_RATIO = Column(lambda node: node.memory(HOSTS).node_ratio, float)
+RATIO = Column(lambda node: node.memory(HOSTS).ratio, float)
+AMPLIFIED_CPU = Column(lambda node: room_of(node).amplified_cpu)
+SHARED_CPU = Column(lambda node: room_of(node).shared_cpu)
+USED_CPU = Column(lambda node: room_of(node).used_cpu(node.memory(HOSTS).ratio))
+PINNED_CPU = Column(lambda node: amplify(room_of(node).pinned_cpu, node.memory(HOSTS).ratio))
+IDLE_ZONES = Column(lambda node: sum(room_of(node).idle_zones()))
+CLOSED = Grid(lambda node: room_of(node).closed_zones(wide=False), bool)
+
+
+def groups(nodes: Nodes, demand: Demand) -> Iterator[tuple[Terms, Settings, Mask]]:
+    """The nodes by their settings, with the terms that the pod has there."""
+    codes, settings = nodes.column(_SETTINGS), list(_CODES)
+    for code in np.bincount(codes).nonzero()[0]:
+        yield terms_of(demand.wishes, demand.cpu, settings[code]), settings[code], codes == code
+
+
+def by_terms(nodes: Nodes, demand: Demand) -> dict[Terms, Mask]:
+    masks: dict[Terms, Mask] = {}
+    for terms, _, mask in groups(nodes, demand):
+        masks[terms] = masks[terms] | mask if terms in masks else mask
+    return masks
+
+
+def amplified(nodes: Nodes, cpu: int, ratio: Column) -> Ints:
+    return np.asarray(np.ceil(cpu * nodes.column(ratio)), np.int64)
+
+
+def _kind(pinning: Pinning) -> Pinning:
+    """Pinnings of one kind draw on the same pool, and share their columns."""
+    return Pinning(pinning.policy, True) if pinning.strict else Pinning("")
+
+
+def _row(room: Room, table: Table, resource: str) -> tuple[int, ...]:
+    return table.get(resource) or (0,) * len(room.host.zones.ids)
+
+
+@lru_cache(maxsize=64)
+def tracked(resource: str) -> Column:
+    return Column(lambda node: resource in node.memory(HOSTS).zones.amplified, bool)
+
+
+@lru_cache(maxsize=64)
+def totals(resource: str) -> Grid:
+    return Grid(lambda node: _row(room := room_of(node), room.host.zones.amplified, resource))
+
+
+@lru_cache(maxsize=64)
+def used(resource: str) -> Grid:
+    return Grid(lambda node: _row(room := room_of(node), room.used, resource))
+
+
+def left(resource: str, pinning: Pinning | None) -> Grid:
+    strict = resource == CPU and pinning and pinning.strict
+    return _left(resource, _kind(pinning) if pinning and strict else None)
+
+
+@lru_cache(maxsize=64)
+def _left(resource: str, pinning: Pinning | None) -> Grid:
+    def read(node: NodeInfo) -> tuple[int, ...]:
+        room = room_of(node)
+        return _row(room, {CPU: room.left_cpu(pinning)} if pinning else room.left, resource)
+
+    return Grid(read)
+
+
+def pool(pinning: Pinning) -> Column:
+    """The number of CPUs that the pod may get."""
+    return _pool(_kind(pinning))[0]
+
+
+def zone_pool(pinning: Pinning) -> Grid:
+    return _pool(_kind(pinning))[1]
+
+
+@lru_cache(maxsize=3)
+def _pool(kind: Pinning) -> tuple[Column, Grid]:
+    return (
+        Column(lambda node: room_of(node).pool(kind).bit_count()),
+        Grid(lambda node: (room := room_of(node)).by_zone(room.pool(kind)), np.int16),
+    )

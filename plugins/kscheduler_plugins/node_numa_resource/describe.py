@@ -1,0 +1,63 @@
+"""A node's CPUs and zones in words, for `kscheduler nodes` and `explain`."""
+
+from kscheduler.api.quantity import render
+from kscheduler.framework import NodeInfo, NodeSummary, Usage, ZoneSummary
+from kscheduler.numa.koordinator.allocation import terms_on
+from kscheduler.numa.koordinator.cpus import Pinning
+from kscheduler.numa.koordinator.demand import Demand
+from kscheduler.numa.koordinator.ledger import cpulist, ledger_of
+from kscheduler.numa.koordinator.room import Room
+from kscheduler_plugins.node_numa_resource.rooms import HOSTS, room_of
+
+
+def summary(node: NodeInfo) -> NodeSummary | None:
+    host = node.memory(HOSTS)
+    if not (layout := host.layout):
+        return None
+    room, assumed = room_of(node), ledger_of(node.assumed.values()).amounts
+    zones = []
+    for slot, zone in enumerate(host.zones.ids):
+        resources = {
+            name: Usage(totals[slot], assumed.get(zone, {}).get(name, 0), room.left[name][slot])
+            for name, totals in host.zones.amplified.items()
+            if any(totals)
+        }
+        cpus = layout.zones.get(zone, 0)
+        sets = {"pinned": room.ledger.pinned, "reserved": host.reserved, "free": room.free}
+        notes = [
+            f"{word} CPUs {cpulist(cpus & mask)}" for word, mask in sets.items() if cpus & mask
+        ]
+        zones.append(ZoneSummary(zone, resources, tuple(notes)))
+    remarks = [*host.node_faults, *host.topology_faults]
+    if host.settings.bind_policy:
+        remarks.append(f"pins every pod as {host.settings.bind_policy}")
+    if host.ratio > 1:
+        remarks.append(f"cpu is amplified {host.ratio:g} times")
+    if room.ledger.twice:
+        remarks.append(f"CPUs {cpulist(room.ledger.twice)} are in several cpusets")
+    policy = host.settings.numa_policy or "none"
+    return NodeSummary(policy, "koordlet", tuple(zones), tuple(remarks))
+
+
+def shortfall(node: NodeInfo, demand: Demand) -> str | None:
+    """What the pod wants beside what the node has left."""
+    room = room_of(node)
+    terms = terms_on(room, demand)
+    if terms.early or terms.late or not terms.allocates:
+        return "; ".join((*room.host.node_faults, *room.host.topology_faults)) or None
+    parts = [_cpus(room, demand, terms.pinning)] if terms.pinning else []
+    for name, amount in demand.requests if terms.numa_policy else ():
+        if name in room.left:
+            zones = zip(room.host.zones.ids, room.left[name], strict=True)
+            left = ", ".join(f"{render(name, value)} in zone {zone}" for zone, value in zones)
+            parts.append(f"wants {render(name, amount)} {name}; left: {left}")
+    parts += [
+        f"zone {zone} is exclusive to {pod}" for zone, pod in sorted(room.ledger.held.items())
+    ]
+    return "; ".join(parts) or None
+
+
+def _cpus(room: Room, demand: Demand, pinning: Pinning) -> str:
+    how = f"{'required' if pinning.strict else 'preferred'} {pinning.policy}"
+    pool = cpulist(room.pool(pinning)) or "none"
+    return f"wants {render('cpu', demand.cpu)} CPUs of its own ({how}); free for that: {pool}"

@@ -1,0 +1,115 @@
+"""Filter for many nodes at once. What counts cannot settle is left to the model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from kscheduler.api.quantity import CPU
+from kscheduler.framework import Mask, Nodes, Rows, Verdict
+from kscheduler.framework.verdict import Reason
+from kscheduler.numa.koordinator import refusal
+from kscheduler.numa.koordinator.demand import BEST_EFFORT, SINGLE_ZONE, Demand, Terms
+from kscheduler.numa.koordinator.refusal import Refusal
+from kscheduler_plugins.node_numa_resource import columns
+from kscheduler_plugins.node_numa_resource.rooms import Allocator
+from kscheduler_plugins.node_numa_resource.zone_view import ZoneView
+
+
+def judge(nodes: Nodes, demand: Demand, allocator: Allocator, pack: bool) -> Verdict:
+    """`pack` says that fuller nodes will score higher, and so are the first to try."""
+    verdict = Verdict.all_pass()
+    for terms, mask in columns.by_terms(nodes, demand).items():
+        verdict &= _Sieve(nodes, demand, terms, mask, allocator, pack).run()
+    return verdict
+
+
+class _Sieve:
+    """The checks in their order, over the nodes that have the same terms."""
+
+    def __init__(
+        self,
+        nodes: Nodes,
+        demand: Demand,
+        terms: Terms,
+        mask: Mask,
+        allocator: Allocator,
+        pack: bool,
+    ) -> None:
+        self._nodes, self._demand, self._terms, self._allocator = nodes, demand, terms, allocator
+        self._pack = pack
+        self._open = mask  # Neither refused nor passed yet.
+        self._verdict = Verdict.all_pass()
+
+    def run(self) -> Verdict:
+        terms = self._terms
+        if self._demand.cpu and not terms.early:
+            self._check_cpu()
+        if objection := terms.early or terms.late:
+            self._refuse(self._open, objection)
+        elif terms.exclusive:
+            self._check_idle_zones()
+        elif terms.numa_policy:
+            self._check_zones(ZoneView(self._nodes, self._demand, terms))
+        else:
+            self._check_pool(self._open)
+        return self._verdict
+
+    def _check_cpu(self) -> None:
+        nodes, cpu = self._nodes, self._demand.cpu
+        cost = columns.amplified(nodes, cpu, columns.NODE_RATIO) if self._terms.pinning else cpu
+        self._refuse(nodes.column(columns.AMPLIFIED_CPU) < cost, refusal.NO_AMPLIFIED_CPU)
+        if not self._terms.allocates:
+            self._refuse(nodes.column(columns.SHARED_CPU) < cpu, refusal.NO_SHARED_CPU)
+
+    def _check_pool(self, among: Mask) -> None:
+        if pinning := self._terms.pinning:
+            few = self._nodes.column(columns.pool(pinning)) < self._demand.cpu // 1000
+            self._refuse(among & few, refusal.NO_CPUS)
+
+    def _check_idle_zones(self) -> None:
+        self._refuse(self._nodes.column(columns.IDLE_ZONES) == 0, refusal.NO_IDLE_ZONES)
+        self._leave_to_model()
+
+    def _check_zones(self, zones: ZoneView) -> None:
+        policy = self._terms.numa_policy
+        self._check_pool(~zones.aligned)
+        fitting = zones.candidates if policy == BEST_EFFORT else zones.eligible
+        self._open = self._open & zones.aligned & ~fitting.any(axis=0)
+        if not self._open.any():
+            return
+        wording = refusal.insufficient if policy == BEST_EFFORT else refusal.unsatisfied
+        before = self._open
+        for name, short in zones.short().items():
+            self._reject(before & short, wording([name]).reasons[0])
+        if policy == SINGLE_ZONE:
+            self._refuse(np.asarray(zones.candidates.any(axis=0)), refusal.MIXED_WIDTHS)
+            self._refuse(zones.surely_splits(), refusal.NO_SINGLE_ZONE)
+            self._reject(self._open, self._ask_model)
+            return
+        if policy == BEST_EFFORT:
+            self._open = self._open & ~zones.surely_splits()
+        self._leave_to_model()
+
+    def _leave_to_model(self) -> None:
+        if self._open.any():
+            pinned = self._nodes.column(columns.PINNED_CPU)
+            taken = np.maximum(self._nodes.requested(CPU), pinned)
+            share = taken / np.maximum(self._nodes.allocatable(CPU), 1)
+            self._verdict &= Verdict.undecided(self._open, share if self._pack else -share)
+
+    def _ask_model(self, rows: Rows) -> Iterator[tuple[str, Rows]]:
+        refused: defaultdict[str, list[int]] = defaultdict(list)
+        for row in rows:
+            answer = self._allocator.allocate(self._nodes[row], self._demand)
+            for reason in answer.reasons if isinstance(answer, Refusal) else ():
+                refused[reason].append(row)
+        return ((reason, np.array(found)) for reason, found in refused.items())
+
+    def _refuse(self, mask: Mask, why: Refusal) -> None:
+        self._reject(mask & self._open, why.reasons[0], why.unresolvable)
+
+    def _reject(self, mask: Mask, reason: Reason, unresolvable: bool = False) -> None:
+        if mask.any():
+            self._verdict &= Verdict.reject(mask, reason, unresolvable=unresolvable)
+            self._open = self._open & ~mask

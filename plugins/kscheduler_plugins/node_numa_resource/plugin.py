@@ -1,0 +1,194 @@
+"""The extension points.
+
+There is no ledger to keep in step: Reserve puts `resource-status` among the cycle's annotations,
+the assumed pod carries it from then on, and a node's room is derived from its pods.
+"""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from prometheus_client import Metric
+
+from kscheduler.api.katalyst import dedication
+from kscheduler.api.koordinator import RESOURCE_STATUS, AnnotationError
+from kscheduler.api.node import NODE
+from kscheduler.api.pod import POD, Pod
+from kscheduler.api.topology import TOPOLOGY
+from kscheduler.framework import (
+    Change,
+    CycleState,
+    FilterPlugin,
+    Handle,
+    Hint,
+    Ints,
+    NodeInfo,
+    Nodes,
+    NodeSummary,
+    PreBindPlugin,
+    PreFilterPlugin,
+    PreScorePlugin,
+    ReservePlugin,
+    ScorePlugin,
+    StateKey,
+    Status,
+    Verdict,
+)
+from kscheduler.numa.koordinator.demand import (
+    NO_WISHES,
+    Demand,
+    completed_spec,
+    demand_of,
+    terms_of,
+)
+from kscheduler.numa.koordinator.ledger import NOTHING, Holding, cpulist, holding_of
+from kscheduler.numa.koordinator.refusal import Refusal
+from kscheduler_plugins.node_numa_resource import columns, describe, filtering, scoring
+from kscheduler_plugins.node_numa_resource.args import NodeNUMAResourceArgs
+from kscheduler_plugins.node_numa_resource.audit import Audit, sharers
+from kscheduler_plugins.node_numa_resource.hints import HINTS
+from kscheduler_plugins.node_numa_resource.rooms import HOSTS, Allocator
+
+_DEMAND = StateKey[Demand]("NodeNUMAResource")
+
+
+class NodeNUMAResource(
+    PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin, ReservePlugin, PreBindPlugin
+):
+    Args = NodeNUMAResourceArgs
+    required_points = frozenset({"reserve", "preBind"})
+    watches = (TOPOLOGY,)
+    trackers = (HOSTS,)
+    observes = (NODE, TOPOLOGY, POD)
+
+    def __init__(self, args: NodeNUMAResourceArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._strategy = args.scoring_strategy.strategy
+        self._allocator = Allocator(
+            args.default_cpu_bind_policy, args.numa_scoring_strategy.strategy
+        )
+        self._audit = Audit(handle)
+        self._managed: set[str] = set()  # The nodes that have anything of Koordinator's.
+
+    def hints(self) -> Iterable[Hint]:
+        return HINTS
+
+    def signature(self, state: CycleState, pod: Pod) -> Hashable | None:
+        return state.get(_DEMAND)
+
+    def observe(self, change: Change) -> None:
+        if (node := change.node) is None:
+            return
+        if change.kind is POD:
+            self._audit.pod_changed(change, node)
+            return
+        self._audit.host_changed(node)
+        if node.memory(HOSTS).managed:
+            self._managed.add(node.name)
+        else:
+            self._managed.discard(node.name)
+
+    def collect(self) -> Iterable[Metric]:
+        return [self._audit.metric()]
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
+        if not (status := self._read_demand(state, pod)).ok:
+            return status
+        demand = state.get(_DEMAND)
+        if not demand or not self._concerns_us(demand):
+            return Status.skip()
+        aligned = [
+            mask
+            for terms, settings, mask in columns.groups(nodes, demand)
+            if terms.allocates and settings.per_core
+        ]
+        if aligned:
+            state.mark_aligned(np.logical_or.reduce(aligned))
+        return Status.success()
+
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
+        if len(nodes) == 1:  # Perhaps a what-if, whose added pods only the model can place.
+            return super().filter(state, pod, nodes)
+        return filtering.judge(nodes, state[_DEMAND], self._allocator, self._strategy.pack)
+
+    def filter_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        answer = self._answer(state, node)
+        return _status(answer) if isinstance(answer, Refusal) else Status.success()
+
+    def check_winner(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        return self.filter_node(state, pod, node)
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
+        if not state.get(_DEMAND) and not (status := self._read_demand(state, pod)).ok:
+            return status
+        if not (demand := state.get(_DEMAND)):
+            return Status.skip()
+        # Without anything of Koordinator's, our score would only repeat that plugin's.
+        if not self._concerns_us(demand) and self.handle.enabled("NodeResourcesFit", "score"):
+            return Status.skip()
+        return Status.success()
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        return scoring.rate(nodes, state[_DEMAND], self._strategy, self._allocator)
+
+    def reserve(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        answer = self._answer(state, node)
+        if isinstance(answer, Refusal):
+            return _status(answer)
+        host, demand = node.memory(HOSTS), state.get(_DEMAND)
+        terms = demand and terms_of(demand.wishes, demand.cpu, host.settings)
+        # A status that was copied from another pod would be enforced, so it is emptied too.
+        if (terms and terms.allocates) or holding_of(pod) is not NOTHING:
+            state.annotations |= answer.annotation()
+        if terms and terms.pinning:
+            state.annotations |= completed_spec(pod, terms.pinning)
+        if answer is not NOTHING:
+            pinned = host.layout.zones_holding(answer.cpus) if host.layout else ()
+            state.zones = tuple(sorted({*answer.zones, *pinned}))
+        return Status.success()
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        """Another allocator, or the kubelet, may have taken the CPUs since Reserve."""
+        if RESOURCE_STATUS.key not in state.annotations or not (assumed := node.pod(pod.uid)):
+            return Status.success()
+        taken = holding_of(assumed).cpus & node.memory(HOSTS).reserved
+        for _, shared in sharers(node, assumed):
+            taken |= shared
+        if taken:
+            return Status.error(f"CPUs {cpulist(taken)} of node {node.name} were taken meanwhile")
+        return Status.success()
+
+    def describe_node(self, node: NodeInfo) -> NodeSummary | None:
+        return describe.summary(node)
+
+    def explain_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> str | None:
+        demand = state.get(_DEMAND)
+        return describe.shortfall(node, demand) if demand else None
+
+    def _read_demand(self, state: CycleState, pod: Pod) -> Status:
+        """Notes none for a pod that requests nothing."""
+        try:
+            demand = demand_of(pod, self._allocator.default_policy)
+        except AnnotationError as fault:
+            self.handle.report_fault(POD, pod, str(fault))
+            return Status.error(str(fault))
+        if fault_in_flags := dedication(pod).fault:
+            self.handle.report_fault(POD, pod, fault_in_flags)
+        if isinstance(demand, Refusal):
+            return _status(demand) if pod.requests else Status.success()
+        if demand.requests or demand.wishes.exclusive:
+            state[_DEMAND] = demand
+        return Status.success()
+
+    def _concerns_us(self, demand: Demand) -> bool:
+        return bool(self._managed) or demand.wishes != NO_WISHES
+
+    def _answer(self, state: CycleState, node: NodeInfo) -> Holding | Refusal:
+        demand = state.get(_DEMAND)
+        if not demand or (demand.wishes == NO_WISHES and node.name not in self._managed):
+            return NOTHING
+        return self._allocator.allocate(node, demand)
+
+
+def _status(refusal: Refusal) -> Status:
+    refuse = Status.unresolvable if refusal.unresolvable else Status.unschedulable
+    return refuse(", ".join(refusal.reasons))

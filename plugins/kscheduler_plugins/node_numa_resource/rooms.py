@@ -1,0 +1,96 @@
+"""From the scheduler's view of a node to the model's."""
+
+from collections.abc import Callable
+
+from kscheduler.api.katalyst import CUSTOM_NODE_RESOURCE
+from kscheduler.api.koordinator import AnnotationError
+from kscheduler.api.node import Node
+from kscheduler.api.pod import POD, Pod
+from kscheduler.api.quantity import CPU
+from kscheduler.api.topology import TOPOLOGY, Topology
+from kscheduler.framework import Change, NodeInfo, Tracker
+from kscheduler.numa.koordinator.allocation import allocate
+from kscheduler.numa.koordinator.demand import Demand, demand_of
+from kscheduler.numa.koordinator.host import Host
+from kscheduler.numa.koordinator.ledger import NOTHING, Holding, Ledger, holding_of, ledger_of
+from kscheduler.numa.koordinator.refusal import Refusal
+from kscheduler.numa.koordinator.room import Room
+from kscheduler.numa.strategy import Strategy
+
+_REMEMBERED = 4  # Answers for each node.
+
+
+class _Hosts(Tracker[Host]):
+    """Keeps what a node's objects say from being read again whenever a pod comes or goes."""
+
+    def observe(self, memory: Host, change: Change, node: NodeInfo, now: float) -> Host:
+        if change.kind is POD:
+            return memory
+        topology = node.object(TOPOLOGY)
+        katalyst = node.object(CUSTOM_NODE_RESOURCE) is not None
+        return Host(node.node, topology if isinstance(topology, Topology) else None, katalyst)
+
+
+HOSTS = _Hosts(Host(Node(), None))
+
+
+def room_of(node: NodeInfo) -> Room:
+    return node.derived(_room)
+
+
+def _room(node: NodeInfo) -> Room:
+    return _room_with(node, ledger_of(node.pods), node.requested.get(CPU, 0))
+
+
+def _room_with(node: NodeInfo, ledger: Ledger, requested_cpu: int) -> Room:
+    return Room(node.memory(HOSTS), ledger, node.node.allocatable.get(CPU, 0), requested_cpu)
+
+
+def _answers(node: NodeInfo) -> dict[tuple["Allocator", Demand], Holding | Refusal]:
+    return {}
+
+
+class Allocator:
+    """The model, with one profile's arguments. Its answers last until the node changes."""
+
+    def __init__(self, default_policy: str, strategy: Strategy) -> None:
+        self.default_policy, self.strategy = default_policy, strategy
+
+    def allocate(self, node: NodeInfo, demand: Demand) -> Holding | Refusal:
+        answers = node.derived(_answers)
+        if (answer := answers.get((self, demand))) is None:
+            if len(answers) >= _REMEMBERED:
+                answers.clear()
+            room = self._with_nominees(node) if node.supposed else room_of(node)
+            answer = answers[self, demand] = allocate(room, demand, self.strategy)
+        return answer
+
+    def _with_nominees(self, node: NodeInfo) -> Room:
+        """A pod that a what-if adds has no status yet, and holds what it would get."""
+        nominees = {pod.uid: pod for pod in node.supposed if not node.actual.pod(pod.uid)}
+        entries = [(pod, holding_of(pod)) for pod in node.pods if pod.uid not in nominees]
+        for nominee in nominees.values():
+            entries.append((nominee, self._foresee(node, entries, nominee)))
+        return _room_of_entries(node, entries)
+
+    def _foresee(self, node: NodeInfo, entries: list[tuple[Pod, Holding]], pod: Pod) -> Holding:
+        """Its victims may still be there: terminating, or else among the pods below it."""
+        stays: tuple[Callable[[Pod], bool], ...] = (
+            lambda other: True,
+            lambda other: other.priority >= pod.priority or not other.terminating,
+            lambda other: other.priority >= pod.priority,
+        )
+        try:
+            demand = demand_of(pod, self.default_policy)
+        except AnnotationError:
+            return NOTHING
+        if isinstance(demand, Demand):
+            for keep in stays:
+                room = _room_of_entries(node, [entry for entry in entries if keep(entry[0])])
+                if isinstance(answer := allocate(room, demand, self.strategy), Holding):
+                    return answer
+        return NOTHING
+
+
+def _room_of_entries(node: NodeInfo, entries: list[tuple[Pod, Holding]]) -> Room:
+    return _room_with(node, Ledger(entries), sum(pod.requests.get(CPU, 0) for pod, _ in entries))

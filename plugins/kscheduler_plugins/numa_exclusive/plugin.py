@@ -1,0 +1,175 @@
+"""The extension points. Assumed pods are charged like bound ones, so Reserve has nothing to do."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from prometheus_client import Metric
+
+from kscheduler.api.katalyst import (
+    CUSTOM_NODE_RESOURCE,
+    QOS_CONFIGURATION,
+    RECLAIMED,
+    SERVICE_PROFILE,
+    CustomNodeResource,
+    QoSConfiguration,
+    ServiceProfile,
+    dedication,
+)
+from kscheduler.api.pod import POD, Pod
+from kscheduler.framework import (
+    Change,
+    CycleState,
+    FilterPlugin,
+    Handle,
+    Hint,
+    Ints,
+    NodeInfo,
+    Nodes,
+    NodeSummary,
+    PreFilterPlugin,
+    PreScorePlugin,
+    ScorePlugin,
+    StateKey,
+    Status,
+    Verdict,
+)
+from kscheduler.numa.katalyst.outlook import want_of
+from kscheduler.numa.katalyst.regions import profile_fault
+from kscheduler.numa.katalyst.switch import configuration_fault
+from kscheduler.numa.katalyst.zones import Want
+from kscheduler_plugins.numa_exclusive import describe
+from kscheduler_plugins.numa_exclusive.args import NUMAExclusiveArgs
+from kscheduler_plugins.numa_exclusive.hints import HINTS, reclaims
+from kscheduler_plugins.numa_exclusive.lending import Lending
+from kscheduler_plugins.numa_exclusive.nodes import (
+    CHECKED,
+    REPORTS,
+    on_offer,
+    outlook_of,
+    reclaimed,
+    usage,
+)
+
+CANNOT_ALIGN = "cannot align container"
+
+_WANT = StateKey[Want]("NUMAExclusive")  # Set for a binding pod, if any node is Katalyst's.
+
+
+class NUMAExclusive(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+    Args = NUMAExclusiveArgs
+    watches = (CUSTOM_NODE_RESOURCE, SERVICE_PROFILE, QOS_CONFIGURATION)
+    observes = (*watches, POD)
+    trackers = (REPORTS,)
+    accounts_for = frozenset(RECLAIMED)
+
+    def __init__(self, args: NUMAExclusiveArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._aligned = frozenset(args.aligned_resources)
+        self._strategy = args.scoring_strategy.strategy
+        self._lending = Lending(handle, args.enable_reclaim)
+
+    def hints(self) -> Iterable[Hint]:
+        return HINTS
+
+    def signature(self, state: CycleState, pod: Pod) -> Hashable:
+        return state.get(_WANT), *(pod.requests.get(name) for name in RECLAIMED)
+
+    def synced(self) -> None:
+        alias = self.handle.aliases.get(self.name)
+        if alias and (why := self.handle.store(CUSTOM_NODE_RESOURCE).unavailable):
+            self.handle.notice(
+                f"profile {self.handle.profile_name} names Katalyst's plugin {alias}, which is "
+                f"{self.name} here and will check no zone: {why}. For NodeResourceTopology "
+                "objects, enable NodeResourceTopologyMatch"
+            )
+
+    def observe(self, change: Change) -> None:
+        for fault in filter(None, _faults(change)):
+            self.handle.report_fault(change.kind, change.new, fault)
+
+    def collect(self) -> Iterable[Metric]:
+        return [self._lending.metric()]
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
+        if self._note_want(state, pod):
+            state.mark_aligned(nodes.column(CHECKED))
+        elif not reclaims(pod):
+            return Status.skip()
+        return Status.success()
+
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
+        verdict = Verdict.all_pass()
+        for name in RECLAIMED:
+            if amount := pod.requests.get(name):
+                total = nodes.column(reclaimed(name))
+                short = amount > total - nodes.requested(name)
+                verdict &= Verdict.reject(
+                    short, f"Insufficient {name}", unresolvable=amount > total
+                )
+        if want := state.get(_WANT):
+            short = np.zeros(len(nodes), bool)
+            for name, amount in want.requests:
+                short |= nodes.column(on_offer(name, want.exclusive, want.aligned)) < amount
+            doubtful = nodes.column(CHECKED) & ~short
+            verdict &= Verdict.reject(short, CANNOT_ALIGN)
+            verdict &= Verdict.undecided(doubtful, self.score(state, pod, nodes))
+        return verdict
+
+    def filter_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        admitted = outlook_of(node, self._aligned).admits(state[_WANT])
+        return Status.success() if admitted else Status.unschedulable(CANNOT_ALIGN)
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
+        wanted = state.get(_WANT) or (
+            self.name not in state.skipped and self._note_want(state, pod)
+        )
+        return Status.success() if wanted else Status.skip()
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        """The node picks the zone, so all its zones are rated together."""
+        requests = dict(state[_WANT].requests)
+
+        def amounts(name: str) -> tuple[Ints, Ints]:
+            total, used = usage(name, self._aligned)
+            return nodes.column(total), nodes.column(used)
+
+        if self.args.scoring_strategy.type != "BalancedAllocation":
+            return self._strategy.rate(requests, amounts)
+        return self._strategy.balance(requests, amounts) * nodes.column(CHECKED)
+
+    def describe_node(self, node: NodeInfo) -> NodeSummary | None:
+        notes = self._lending.notes(node)
+        if node.object(CUSTOM_NODE_RESOURCE):
+            return describe.summary(node.memory(REPORTS), outlook_of(node, self._aligned), notes)
+        return describe.regions_alone(notes) if notes else None
+
+    def explain_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> str | None:
+        report, want = node.memory(REPORTS), state.get(_WANT)
+        parts = [*report.faults]
+        if want and report.checked:
+            parts += describe.shortfall(outlook_of(node, self._aligned), want)
+        parts += [f"zone {zone} is {note}" for zone, note in self._lending.notes(node).items()]
+        return "; ".join(parts) or None
+
+    def _note_want(self, state: CycleState, pod: Pod) -> bool:
+        flags = dedication(pod)
+        if flags.fault:
+            self.handle.report_fault(POD, pod, flags.fault)
+        reports = self.handle.store(CUSTOM_NODE_RESOURCE)
+        if not flags.binding or not (reports.objects or reports.malformed):
+            return False
+        state[_WANT] = want_of(pod, self._aligned)
+        return True
+
+
+def _faults(change: Change) -> Iterable[str | None]:
+    match change.new:
+        case Pod() as pod:
+            return [dedication(pod).fault]
+        case ServiceProfile() as profile:
+            return [profile_fault(profile)]
+        case QoSConfiguration() as configuration:
+            return [configuration_fault(configuration)]
+        case CustomNodeResource() if change.node:
+            return change.node.memory(REPORTS).faults
+    return ()
