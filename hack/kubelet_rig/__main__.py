@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from . import sandbox
+from . import corners, sandbox
 from .basics import Json, RigError
 from .churn import Trial, churn
 from .control_plane import Cluster, control_plane
@@ -35,12 +35,14 @@ def _parser() -> argparse.ArgumentParser:
     modes = parser.add_subparsers(dest="mode", required=True)
     given = modes.add_parser("record", help="run given scenarios; results go to stdout")
     given.add_argument("scenarios", type=Path, help="JSON Lines, gzipped if named *.gz")
-    given.add_argument("--only", nargs="+", metavar="ID")
     seeded = modes.add_parser("generate", help="run random scenarios; results go to stdout")
     seeded.add_argument("--first-seed", type=int, required=True)
     seeded.add_argument("--count", type=int, default=1)
     seeded.add_argument("--admissions", type=int, default=20, help="per scenario")
-    for mode in (given, seeded):
+    rare = modes.add_parser("corners", help="run the scenarios of corners.py; results to stdout")
+    for mode in (given, rare):
+        mode.add_argument("--only", nargs="+", metavar="ID")
+    for mode in (given, seeded, rare):
         mode.add_argument("--jobs", type=int, default=4, help="kubelets at a time")
     up = modes.add_parser("up", help="run a command against a live cluster")
     up.add_argument("--report-period", type=float, default=1, metavar="SECONDS")
@@ -78,12 +80,18 @@ def _seeded_job(seed: int, admissions: int) -> Job:
     return scenario, partial(explore, rng, admissions)
 
 
+def _given_job(scenario: Json) -> Job:
+    if "steps" in scenario:
+        return scenario, partial(replay, scenario["steps"])
+    return scenario, partial(explore, Random(scenario["seed"]), scenario.get("admissions", 20))
+
+
 def _jobs(args: argparse.Namespace) -> list[Job]:
     if args.mode == "generate":
         seeds = range(args.first_seed, args.first_seed + args.count)
         return [_seeded_job(seed, args.admissions) for seed in seeds]
-    chosen = [s for s in _load(args.scenarios) if not args.only or s["id"] in args.only]
-    return [(scenario, partial(replay, scenario["steps"])) for scenario in chosen]
+    scenarios = corners.scenarios() if args.mode == "corners" else _load(args.scenarios)
+    return [_given_job(s) for s in scenarios if not args.only or s["id"] in args.only]
 
 
 def _record_all(cluster: Cluster, jobs: list[Job], at_a_time: int) -> int:

@@ -66,7 +66,10 @@ def publish(api: Api, node: Node, fingerprint_method: str) -> None:
         {
             "name": f"node-{zone['id']}",
             "type": "Node",
-            "costs": [{"name": f"node-{i}", "value": d} for i, d in enumerate(zone["distances"])],
+            "costs": [
+                {"name": f"node-{other['id']}", "value": distance}
+                for other, distance in zip(node.machine["zones"], zone["distances"], strict=True)
+            ],
             "resources": [
                 {"name": name, **{key: str(value) for key, value in amounts.items()}}
                 for name, amounts in resources.items()

@@ -1,7 +1,7 @@
 """The description of a fake machine."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from .basics import GIB, MIB
 
@@ -26,6 +26,7 @@ class Device(TypedDict):
     resource: str
     id: str
     numa: list[int]  # empty: the plugin reports no topology
+    healthy: NotRequired[bool]  # default: true
 
 
 class Machine(TypedDict):
@@ -42,11 +43,11 @@ def build_machine(
     adjacent_siblings: bool = False,
     memory_gib_per_zone: int = 16,
     hugepages: Mapping[str, Sequence[int]] | None = None,
-    devices: Mapping[str, Sequence[int | None]] | None = None,
+    devices: Mapping[str, Sequence[int | list[int] | None]] | None = None,
 ) -> Machine:
     """Expand a regular shape into a full description.
 
-    `hugepages` gives a page count per zone. `devices` gives the zone of each device, or None.
+    `hugepages` gives a page count per zone. `devices` gives each device's zone or zones, or None.
     """
     cores = zones * cores_per_zone
     socket_of = [zone * sockets // zones for zone in range(zones)]
@@ -78,7 +79,7 @@ def build_machine(
             Device(
                 resource=resource,
                 id=f"{resource.rpartition('/')[2]}{index}",
-                numa=[] if zone is None else [zone],
+                numa=[zone] if isinstance(zone, int) else zone or [],
             )
             for resource, placement in (devices or {}).items()
             for index, zone in enumerate(placement)

@@ -110,8 +110,7 @@ def _is_ready(api: Api, name: str, devices: dict[str, list[Device]]) -> bool:
     status = api.get(f"/api/v1/nodes/{name}").get("status", {})
     conditions = {c["type"]: c["status"] for c in status.get("conditions", [])}
     return conditions.get("Ready") == "True" and all(
-        status["allocatable"].get(resource) == str(len(group))
-        for resource, group in devices.items()
+        status["capacity"].get(resource) == str(len(group)) for resource, group in devices.items()
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from zlib import crc32
 
 from . import evidence
 from .api import Api
@@ -31,6 +32,8 @@ class Recorder:
         """Returns once the pod has started all its containers, or is rejected and removed."""
         name = pod["metadata"]["name"]
         step: Json = {"op": "admit", "pod": pod, "zones_before": self.zones()}
+        if overhead := pod["spec"].get("overhead"):
+            self._define_runtime_class(pod["spec"]["runtimeClassName"], overhead)
         bound = {**pod, "spec": {**pod["spec"], "nodeName": self.node.name}}
         created = self._api.request("POST", self._pods, bound)
         uid = created["metadata"]["uid"]
@@ -60,6 +63,13 @@ class Recorder:
         self._api.request("DELETE", self._pods, {"gracePeriodSeconds": 0})
         self._api.request("DELETE", f"/api/v1/nodes/{self.node.name}")
 
+    def _define_runtime_class(self, name: str, overhead: Json) -> None:
+        """The API server accepts a pod's overhead only if its runtime class states the same."""
+        head = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}}
+        path = f"/apis/node.k8s.io/v1/runtimeclasses/{name}?fieldManager=kubelet-rig"
+        body = {**head, "handler": "stub", "overhead": {"podFixed": overhead}}
+        self._api.request("PATCH", path, body)
+
     def _verdict(self, name: str, uid: str) -> Json | None:
         if self.node.runtime.has_sandbox(uid):
             return {"admitted": True, "reason": None}
@@ -82,7 +92,8 @@ class Recorder:
 def record(cluster: Cluster, scenario: Json, drive: Callable[[Recorder], None]) -> Json:
     """Start a fresh kubelet for the scenario, let `drive` act on it, and return the record."""
     config = {**_QUIET, **scenario["kubelet"]}
-    with start_node(cluster, scenario["id"], scenario["machine"], config) as node:
+    name = f"n{crc32(scenario['id'].encode()):x}"  # A long id would overflow the sockets' paths.
+    with start_node(cluster, name, scenario["machine"], config) as node:
         recorder = Recorder(cluster.api, node)
         drive(recorder)
         recorder.clean_up()

@@ -37,7 +37,13 @@ class Rig:
 
     def run(self, *arguments, timeout=1800):
         """`python -m kubelet_rig ARGUMENTS`, with its output captured as text."""
-        command = [sys.executable, "-m", "kubelet_rig", "--binaries", self.binaries, *arguments]
+        return self.python(
+            "-m", "kubelet_rig", "--binaries", self.binaries, *arguments, timeout=timeout
+        )
+
+    def python(self, *arguments, timeout=1800):
+        """Python, able to import the rig and the tests."""
+        command = [sys.executable, *arguments]
         env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT / "hack"), str(ROOT)])}
         return subprocess.run(
             list(map(str, command)), capture_output=True, text=True, env=env, timeout=timeout
