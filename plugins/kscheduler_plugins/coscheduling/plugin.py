@@ -90,7 +90,7 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         if not len(gang.placed) < needed <= gang.size:
             return _NO_COMMENT
         gang.refused[pod.uid] = pod
-        reason = f"only {len(gang.placed)} of the {needed} pods that PodGroup {key} needs fit"
+        reason = _only(len(gang.placed), group)
         if gang.size - len(gang.refused) >= needed or self._may_linger(gang, needed):
             self._rounds.muster(gang)
         else:
@@ -196,8 +196,7 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         elif old_size < needed:
             self._rounds.restart(gang)
         elif holding and lost_place:
-            fit = len(gang.placed) + 1
-            reason = f"only {fit} of the {needed} pods that PodGroup {gang.key} needs fit in time"
+            reason = f"{_only(len(gang.placed) + 1, group)}, and one timed out or was removed"
             self._rounds.interrupt(gang, reason)
         elif gang.failure and gang.size != old_size:
             self._rounds.retry(gang)
@@ -215,6 +214,10 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
             if not group or not _shortage(group, self.handle.nodes):
                 self._short.remove(gang)
                 self._rounds.restart(gang)
+
+
+def _only(count: int, group: PodGroup) -> str:
+    return f"only {count} of the {group.spec.min_member} pods that PodGroup {group.key} needs fit"
 
 
 def _too_few(group: PodGroup) -> str:

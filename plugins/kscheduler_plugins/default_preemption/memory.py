@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 from cachetools import LRUCache
 
@@ -13,6 +14,12 @@ _FIRST_BACKOFF = 15
 _LONGEST_BACKOFF = 600
 
 _STAMP = Column(lambda info: hash((info.name, info.node.uid, info.version)))
+
+
+def kind_of(pod: Pod, now: float) -> Hashable:
+    """Equal for like pods within one minute, in case a filter reads more than its node."""
+    spec = msgspec.structs.replace(pod.spec, volumes=())  # A token's volume has a random name.
+    return now // 60, msgspec.msgpack.encode((pod.namespace, pod.labels, pod.annotations, spec))
 
 
 class HopelessNodes:

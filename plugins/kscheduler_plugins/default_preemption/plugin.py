@@ -12,7 +12,6 @@ from cachetools import LRUCache
 from kscheduler.api.disruption_budget import DISRUPTION_BUDGET, DisruptionBudget
 from kscheduler.api.meta import Part
 from kscheduler.api.pod import Pod
-from kscheduler.api.pod_group import group_key
 from kscheduler.api.quantity import PODS
 from kscheduler.framework import (
     CycleState,
@@ -29,7 +28,7 @@ from kscheduler.framework.diagnosis import nodes_message
 from kscheduler.framework.node_selection import affinity_mask, tainted_mask
 from kscheduler_plugins.default_preemption.bounds import LOWEST_PRIORITY, Prospects
 from kscheduler_plugins.default_preemption.cost import FREE, Budgets, by_namespace
-from kscheduler_plugins.default_preemption.memory import Backoff, HopelessNodes
+from kscheduler_plugins.default_preemption.memory import Backoff, HopelessNodes, kind_of
 from kscheduler_plugins.default_preemption.plan import Effort, Plan
 from kscheduler_plugins.default_preemption.victims import Preemptor
 
@@ -37,6 +36,15 @@ _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NO_SET = "node(s) had no set of victims that would make room"
 _UNREPORTED = "node(s) have yet to report the room of pods that left"
+
+# The filters whose answer for a node can change while the node does not.
+_BEYOND_THE_NODE = (
+    "InterPodAffinity",
+    "NodeVolumeLimits",
+    "PodTopologySpread",
+    "VolumeBinding",
+    "VolumeRestrictions",
+)
 
 # On a node where pods keep leaving, a report is always due. It must not be spared for ever.
 _REPORT_PATIENCE = 120
@@ -89,19 +97,20 @@ class DefaultPreemption(PostFilterPlugin):
 
     def _ineligible(self, pod: Pod, diagnosis: Diagnosis) -> str | None:
         handle = self.handle
-        if pod.spec.preemption_policy == "Never":
+        never = pod.spec.preemption_policy == "Never"
+        if diagnosis.pre_filter and (handle.nominated_node(pod) or not never):
+            return None  # No node is helpful, so its nomination is withdrawn.
+        if never:
             return "preemptionPolicy=Never"
-        if diagnosis.pre_filter and not diagnosis.resolvable.any():
-            return None
         if awaits_room(handle, pod):
             node = handle.nodes.find(handle.nominated_node(pod))
             if node and diagnosis.resolvable[node.row]:
-                if any(other.preempted for other in node.pods):
+                if any(other.terminating for other in node.pods):
                     return "a terminating pod on the nominated node"
                 return "a topology report that is due from the nominated node"
         if (at := self._backoff.retry_at(pod, handle.nodes, handle.now())) > handle.now():
             handle.activate([pod], at=at)
-            return "a backoff, since the room that was made for it was taken"
+            return "a backoff, since its last preemption did not get it a place"
         return None
 
     def _vetoed(self, diagnosis: Diagnosis) -> Mask:
@@ -151,9 +160,12 @@ class DefaultPreemption(PostFilterPlugin):
     def _place_leader(self, plan: Plan, leader: Preemptor, prospects: Prospects) -> bool:
         handle = self.handle
         effort = self._effort(prospects)
-        if (signature := handle.signature(leader.state, leader.pod)) is None:
+        if any(
+            name not in leader.state.skipped and handle.enabled(name, "filter")
+            for name in _BEYOND_THE_NODE
+        ):
             return plan.place(leader, prospects, effort)
-        kind = signature, leader.priority, group_key(leader.pod)
+        kind = kind_of(leader.pod, handle.now())
         prospects.drop(self._hopeless.mask(kind, handle.nodes))
         placed = plan.place(leader, prospects, effort)
         # Nominations come and go without a change to their node.
@@ -186,8 +198,11 @@ class DefaultPreemption(PostFilterPlugin):
 
     def _preemptor(self, pod: Pod, state: CycleState) -> Preemptor:
         priority = FREE.top_priority if pod.spec.preemption_policy == "Never" else pod.priority
-        counted = self.handle.enabled("NodeResourcesFit", "filter")
-        return Preemptor(pod, state, priority, {**pod.requests, PODS: 1} if counted else {})
+        if not self.handle.enabled("NodeResourcesFit", "filter"):
+            return Preemptor(pod, state, priority, {})
+        elsewhere = self.handle.accounted_resources()
+        requests = {name: amount for name, amount in pod.requests.items() if name not in elsewhere}
+        return Preemptor(pod, state, priority, requests | {PODS: 1})
 
     def _prospects(self, preemptor: Preemptor, among: Mask, *, refused_as_is: bool) -> Prospects:
         nodes = self.handle.nodes.take(np.flatnonzero(among))
