@@ -1,8 +1,9 @@
 """Nodes."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from kscheduler.api.affinity import Taint
 from kscheduler.api.cpulist import parse_cpulist
@@ -36,6 +37,16 @@ class NodeStatus(Part, frozen=True):
     images: tuple[Image, ...] = ()
     node_info: SystemInfo = SystemInfo()
     declared_features: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.images:
+            force_setattr(self, "images", tuple(map(_one_copy, self.images)))
+
+
+@lru_cache(maxsize=4096)
+def _one_copy(image: Image) -> Image:
+    """Nodes list much the same images, which are most of their objects' size."""
+    return image
 
 
 class Reservation(Part, frozen=True):

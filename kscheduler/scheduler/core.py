@@ -84,10 +84,13 @@ class Scheduler:
 
     def take_turn(self, seconds: float = _TURN_SECONDS) -> bool:
         """Run cycles for so long, and at least one. Returns whether the time ran out first."""
-        self.parts.timers.fire()
-        end = time.monotonic() + seconds
-        while entry := self.parts.queue.pop():
+        parts, end = self.parts, time.monotonic() + seconds
+        parts.permits.flush()  # No cycle may count on a waiter that has been rejected.
+        parts.timers.fire()
+        parts.permits.flush()
+        while entry := parts.queue.pop():
             self.attempts.begin(entry)
+            parts.permits.flush()
             if time.monotonic() >= end:
                 return True
         return False

@@ -1,6 +1,4 @@
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,8 +13,8 @@ from kscheduler.framework import (
     Helps,
     Hint,
     Ints,
+    NodeInfo,
     Nodes,
-    Rows,
     ScorePlugin,
     Verdict,
     scale_to_highest,
@@ -31,8 +29,12 @@ class TaintToleration(FilterPlugin, ScorePlugin):
         return [Hint(NODE, (Action.ADD, Action.UPDATE), _taint_lifted)]
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
-        reasons = partial(_reasons, pod, nodes)
-        return Verdict.reject(tainted_mask(nodes, pod), reasons, unresolvable=True)
+        reason = "node(s) had untolerated taint(s)"
+        return Verdict.reject(tainted_mask(nodes, pod), reason, unresolvable=True)
+
+    def explain_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> str | None:
+        taint = forbidding_taint(pod, node.node.spec.taints)
+        return taint and f"the pod does not tolerate {taint.key}={taint.value}:{taint.effect}"
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         def discouraging(taints: tuple[Taint, ...] | None) -> int:
@@ -47,17 +49,6 @@ class TaintToleration(FilterPlugin, ScorePlugin):
 
     def normalize_score(self, state: CycleState, pod: Pod, nodes: Nodes, scores: Ints) -> Ints:
         return scale_to_highest(scores, reverse=True)
-
-
-def _reasons(pod: Pod, nodes: Nodes, rows: Rows) -> Iterator[tuple[str, Rows]]:
-    coded = nodes.coded(TAINTS)
-    codes = coded.codes[rows]
-    by_taint: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-    for code in np.unique(codes).tolist():
-        if taint := forbidding_taint(pod, coded.values[code]):
-            by_taint[taint.key, taint.value].append(code)
-    for (key, value), own in by_taint.items():
-        yield f"node(s) had untolerated taint {{{key}: {value}}}", rows[np.isin(codes, own)]
 
 
 def _taint_lifted(change: Change) -> Helps:
