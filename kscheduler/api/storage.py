@@ -11,7 +11,7 @@ from kscheduler.api.volumes import InTreeSources
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
-_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 _GROUP = "storage.k8s.io"
@@ -61,7 +61,7 @@ class Claim(Object, frozen=True):
     @property
     def bound(self) -> bool:
         """Whether the volume controller has finished binding it."""
-        return bool(self.spec.volume_name) and _BIND_COMPLETED in self.annotations
+        return bool(self.spec.volume_name) and BIND_COMPLETED in self.annotations
 
     @property
     def selected_node(self) -> str | None:

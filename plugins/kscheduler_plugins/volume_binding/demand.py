@@ -82,6 +82,16 @@ def plan(demands: list[Demand], node: NodeInfo) -> Plan | Status:
     return result
 
 
+def matching_verdict(demands: list[Demand], nodes: Nodes, among: Mask) -> Verdict:
+    """`plan`, for each node of `among`."""
+    refused = {reason: np.zeros(len(nodes), bool) for reason in (NO_VOLUME, NO_SPACE)}
+    for row in np.flatnonzero(among).tolist():
+        if isinstance(outcome := plan(demands, nodes[row]), Status):
+            refused[outcome.reason][row] = True
+    no_volume, no_space = (Verdict.reject(m, why, unresolvable=True) for why, m in refused.items())
+    return no_volume & no_space
+
+
 def provisioning_verdict(demands: list[Demand], nodes: Nodes, among: Mask) -> Verdict:
     """`plan`, for all the nodes of `among` at once. No existing volume may be near them."""
     elsewhere = np.zeros(len(nodes), bool)

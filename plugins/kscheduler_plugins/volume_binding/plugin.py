@@ -1,8 +1,6 @@
 """VolumeBinding's extension points."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -32,7 +30,6 @@ from kscheduler.framework import (
     PreBindPlugin,
     PreFilterPlugin,
     ReservePlugin,
-    Rows,
     StateKey,
     Status,
     Verdict,
@@ -46,6 +43,8 @@ from kscheduler_plugins.volume_binding.inventory import Inventory
 OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
 VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
+
+_FEW = 100  # Up to this many nodes are matched with volumes at once, and more only on demand.
 
 
 class Args(Part, frozen=True):
@@ -112,11 +111,10 @@ class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin)
         if not demands:
             return verdict
         stocked = np.logical_or.reduce([each.maybe_met(nodes) for each in demands])
-        if (rejected := verdict.rejected()) is not None:
-            further = partial(_further_reasons, demands, nodes)
-            verdict &= Verdict.reject(rejected & stocked, further, unresolvable=True)
         verdict &= demand.provisioning_verdict(demands, nodes, ~stocked)
-        return verdict & Verdict.undecided(stocked) if stocked.any() else verdict
+        if np.count_nonzero(stocked) > _FEW:
+            return verdict & Verdict.undecided(stocked)
+        return verdict & demand.matching_verdict(demands, nodes, stocked)
 
     def filter_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
         plan = demand.plan(state[_NEEDS].demands, node)
@@ -193,12 +191,3 @@ class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin)
                 mask, reason = np.ones(len(nodes), bool), VOLUME_GONE
             verdict = verdict.otherwise(Verdict.reject(mask, reason, unresolvable=True))
         return verdict
-
-
-def _further_reasons(demands: list[Demand], nodes: Nodes, rows: Rows) -> Iterator[tuple[str, Rows]]:
-    """What the unbound claims have against nodes that the bound ones have ruled out already."""
-    reasons = defaultdict(list)
-    for row in rows:
-        if isinstance(plan := demand.plan(demands, nodes[row]), Status):
-            reasons[plan.reason].append(row)
-    return ((reason, np.array(own, np.intp)) for reason, own in reasons.items())
