@@ -1,0 +1,155 @@
+"""The checkpoint files of the kubelet's CPU, memory and device managers.
+
+They alone show init containers and memory groups. They also still list departed pods, since the
+managers sweep lazily.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from kscheduler.agent.faults import Fault, Unsettled, reading
+from kscheduler.agent.holdings import NOTHING, Device, Holdings
+from kscheduler.agent.host import Host
+from kscheduler.agent.settings import KubeletSettings
+from kscheduler.api.agent_report import MemoryBlock, MemoryBook, ReportedZone
+from kscheduler.api.cpulist import parse_cpulist
+from kscheduler.api.meta import Part
+
+T = TypeVar("T")
+
+
+class _CpuFile(Part, frozen=True):
+    policy_name: str = "static"
+    entries: dict[str, dict[str, str]] | None = None  # By pod UID, then container.
+
+
+class _Zone(Part, frozen=True):
+    number_of_assignments: int
+    memory_map: dict[str, MemoryBook]
+    cells: tuple[int, ...]
+
+
+class _Block(Part, frozen=True):
+    numa_affinity: tuple[int, ...]
+    type: str
+    size: int
+
+
+class _MemoryFile(Part, frozen=True):
+    policy_name: str
+    machine_state: dict[int, _Zone] | None = None
+    entries: dict[str, dict[str, tuple[_Block, ...] | None]] | None = None
+
+
+class _DeviceEntry(Part, frozen=True):
+    uid: str = msgspec.field(name="PodUID")
+    resource: str = msgspec.field(name="ResourceName")
+    ids_by_zone: dict[str, tuple[str, ...]] | None = msgspec.field(name="DeviceIDs")
+
+
+class _DeviceData(Part, frozen=True, rename="pascal"):
+    pod_device_entries: tuple[_DeviceEntry, ...] | None = None
+
+
+class _DeviceFile(Part, frozen=True, rename="pascal"):
+    data: _DeviceData
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    pins_cpus: bool
+    pins_memory: bool
+    memory: dict[int, ReportedZone]  # By zone id.
+    holders: dict[str, Holdings]  # By pod UID.
+
+
+def read_checkpoints(host: Host, settings: KubeletSettings) -> Checkpoints:
+    cpus = _decode(host.cpu_checkpoint, _CpuFile, required=settings.pins_cpus)
+    memory = _decode(host.memory_checkpoint, _MemoryFile, required=settings.pins_memory)
+    devices = _decode(host.device_checkpoint, _DeviceFile, required=False)
+    shares = [(uid, Holdings(cpus=held)) for uid, held in _cpus(host, cpus).items()]
+    shares += _memory_shares(memory) if memory else ()
+    shares += _device_shares(devices) if devices else ()
+    holders: dict[str, Holdings] = {}
+    for uid, share in shares:
+        if share:
+            holders[uid] = holders.get(uid, NOTHING) | share
+    books = _books(memory) if memory else {}
+    _check_block_counts(host, books, holders)
+    return Checkpoints(
+        pins_cpus=cpus is not None and cpus.policy_name == "static",
+        pins_memory=memory is not None and memory.policy_name == "Static",
+        memory=books,
+        holders=holders,
+    )
+
+
+def read_pinned_cpus(host: Host) -> dict[str, frozenset[int]]:
+    """By pod UID. As for koordlet, a missing or empty file means that nothing is pinned."""
+    with reading(host.cpu_checkpoint):
+        if not host.cpu_checkpoint.exists() or not host.cpu_checkpoint.read_bytes().strip():
+            return {}
+    return _cpus(host, _decode(host.cpu_checkpoint, _CpuFile, required=False))
+
+
+def _decode(path: Path, shape: type[T], *, required: bool) -> T | None:
+    with reading(path):
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=shape)
+        except FileNotFoundError:
+            if required:
+                raise Fault(f"{path} is missing, though that manager's policy is on") from None
+            return None
+
+
+def _cpus(host: Host, file: _CpuFile | None) -> dict[str, frozenset[int]]:
+    entries = (file and file.entries) or {}
+    with reading(host.cpu_checkpoint):
+        return {
+            uid: frozenset().union(*map(parse_cpulist, containers.values()))
+            for uid, containers in entries.items()
+        }
+
+
+def _memory_shares(file: _MemoryFile) -> list[tuple[str, Holdings]]:
+    shares = []
+    for uid, containers in (file.entries or {}).items():
+        for name, blocks in sorted(containers.items()):
+            # The kubelet lists a container's blocks in the random order of a Go map.
+            ordered = sorted(blocks or (), key=lambda block: block.type)
+            held = (MemoryBlock(name, b.type, b.size, b.numa_affinity) for b in ordered)
+            shares.append((uid, Holdings(memory=tuple(held))))
+    return shares
+
+
+def _device_shares(file: _DeviceFile) -> list[tuple[str, Holdings]]:
+    return [
+        (entry.uid, Holdings(devices=frozenset(Device(entry.resource, id_) for id_ in ids)))
+        for entry in file.data.pod_device_entries or ()
+        for ids in (entry.ids_by_zone or {}).values()
+    ]
+
+
+def _books(file: _MemoryFile) -> dict[int, ReportedZone]:
+    return {
+        id_: ReportedZone(
+            id_,
+            memory=dict(sorted(zone.memory_map.items())),
+            blocks=zone.number_of_assignments,
+            group=zone.cells if zone.number_of_assignments else (),
+        )
+        for id_, zone in (file.machine_state or {}).items()
+    }
+
+
+def _check_block_counts(
+    host: Host, books: dict[int, ReportedZone], holders: dict[str, Holdings]
+) -> None:
+    """The memory manager saves its books and its blocks in two writes."""
+    counted = Counter(z for held in holders.values() for block in held.memory for z in block.zones)
+    if counted != Counter({id_: zone.blocks for id_, zone in books.items()}):
+        raise Unsettled(f"the books and the blocks in {host.memory_checkpoint} disagree")

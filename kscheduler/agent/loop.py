@@ -1,0 +1,120 @@
+"""The agent's two loops. They are apart so that a slow API server never holds up enforcement."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import NoReturn, Self
+
+from kscheduler.agent import cgroups
+from kscheduler.agent.faults import Activity, Fault, log
+from kscheduler.agent.observer import Observer, Options
+from kscheduler.agent.publication import Publication
+from kscheduler.agent.publisher import Publisher
+from kscheduler.agent.survey import Machine, Survey
+from kscheduler.kube.client import KubeClient
+
+POLL_SECONDS = 0.25
+# Lets a burst of changes share a round, and keeps far below the pod-resources API's rate limit.
+_PAUSE_SECONDS = 0.05
+# What no stamp shows, such as a cpuset that another program changed, is found by a periodic round.
+# Those rounds get this share of a core, within these bounds on their period.
+_IDLE_SHARE = 0.003
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 1.0, 60.0
+
+
+class Agent:
+    """Use with `with`, inside the event loop."""
+
+    def __init__(self, options: Options, client: KubeClient) -> None:
+        self._options = options
+        self._node_changed, self._report_due = asyncio.Event(), asyncio.Event()
+        self._observer = Observer(options, client, self._node_changed.set)
+        self._publisher = Publisher(client, options.node_name, self._report_due.set)
+        self._wanted: Publication | None = None
+        self._unmodelled: tuple[str, ...] = ()
+        self._reading = Activity("reading", "Cannot read the node, so the last report stays")
+        self._publishing = Activity("publishing", "Cannot publish the report")
+        self._enforcing = Activity("enforcing", "Cannot enforce all cpusets")
+        self.activities = [self._reading, self._publishing]
+        self.activities += [self._enforcing] if options.enforce else []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._observer.close()
+        self._publisher.close()
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_looking())
+            tasks.create_task(self._keep_publishing())
+
+    async def once(self, *, dry_run: bool) -> Publication:
+        """Raises Fault."""
+        machine, survey = await self._reading.insist(lambda: self._look(afresh=False))
+        if not dry_run:
+            await self._publishing.insist(lambda: self._publisher.publish(survey.publication))
+            await self._enforce(machine, survey)
+        return survey.publication
+
+    async def _keep_looking(self) -> NoReturn:
+        periodic_round = 0.0
+        while True:
+            self._node_changed.clear()
+            stamp, cpu_time = self._observer.stamp(), time.process_time()
+            afresh = time.monotonic() >= periodic_round
+            await self._round(afresh)
+            if afresh:
+                period = (time.process_time() - cpu_time) / _IDLE_SHARE
+                periodic_round = time.monotonic() + min(
+                    max(period, _SHORTEST_PERIOD), _LONGEST_PERIOD
+                )
+            await asyncio.sleep(_PAUSE_SECONDS)
+            due = min(periodic_round, self._reading.retry_at, self._enforcing.retry_at)
+            while (left := due - time.monotonic()) > 0 and self._observer.stamp() == stamp:
+                if await _is_set_within(self._node_changed, min(left, POLL_SECONDS)):
+                    break
+
+    async def _round(self, afresh: bool) -> None:
+        with self._reading.attempt():
+            machine, survey = await self._look(afresh=afresh)
+            if survey.publication != self._wanted:
+                self._wanted = survey.publication
+                self._report_due.set()
+            with self._enforcing.attempt():
+                await self._enforce(machine, survey)
+
+    async def _look(self, *, afresh: bool) -> tuple[Machine, Survey]:
+        machine, survey = await self._observer.look(self._publisher.stored(), afresh=afresh)
+        unmodelled = survey.report.unmodelled if survey.report else ()
+        if unmodelled and unmodelled != self._unmodelled:
+            log.warning("Predictions for this node ignore: %s", ", ".join(unmodelled))
+        self._unmodelled = unmodelled
+        return machine, survey
+
+    async def _enforce(self, machine: Machine, survey: Survey) -> None:
+        if not self._options.enforce:
+            return
+        if self._publisher.rival():
+            raise Fault("they are left to the reporter that owns the topology object")
+        root, online = self._options.host.cgroups, machine.hardware.cpus
+        await asyncio.to_thread(cgroups.enforce, root, survey.confinements, online)
+
+    async def _keep_publishing(self) -> NoReturn:
+        while True:
+            left = self._publishing.retry_at - time.monotonic()
+            await _is_set_within(self._report_due, min(left, _LONGEST_PERIOD))
+            self._report_due.clear()
+            if self._wanted:
+                with self._publishing.attempt():
+                    await self._publisher.publish(self._wanted)
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -1,0 +1,113 @@
+"""Gathers what a survey needs from the node and from the API server."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kscheduler.agent.cluster import OWN_NODE, Mirror, OwnNode
+from kscheduler.agent.configz import fetch_settings
+from kscheduler.agent.faults import Fault
+from kscheduler.agent.host import Host, version_of
+from kscheduler.agent.lending import Lending
+from kscheduler.agent.publication import Stored
+from kscheduler.agent.settings import KubeletSettings, SettingsFiles
+from kscheduler.agent.survey import (
+    ClusterView,
+    Machine,
+    Survey,
+    read_machine,
+    survey_for_scheduler,
+    survey_kubelet,
+)
+from kscheduler.api.agent_report import AgentReport
+from kscheduler.api.meta import Metadata
+from kscheduler.api.node import Node
+from kscheduler.api.pod import POD
+from kscheduler.kube.client import KubeClient
+
+_CONFIGZ_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Options:
+    node_name: str
+    host: Host
+    allocator: str = "kubelet"
+    settings_files: SettingsFiles | None = None  # None: ask the kubelet.
+    insecure_kubelet: bool = False
+    hugepages: bool = False
+    reclaim: bool = False
+    enforce: bool = False
+
+
+def survey_alone(options: Options, files: SettingsFiles) -> Survey:
+    """With no API server, and so with no word of the Node's annotations or its pods'."""
+    view = ClusterView(Node(Metadata(name=options.node_name)))
+    return _survey(options, read_machine(options.host, files.read()), view, None)
+
+
+class Observer:
+    def __init__(self, options: Options, client: KubeClient, changed: Callable[[], None]) -> None:
+        self._options, self._client = options, client
+        self._nodes = Mirror(client, OWN_NODE, f"metadata.name={options.node_name}", changed)
+        self._pods = Mirror(client, POD, f"spec.nodeName={options.node_name}", changed)
+        self._lending = Lending(client, changed, options.reclaim)
+        self._machine: Machine | None = None
+        self._machine_stamp: object = None
+        self._fetched = -math.inf
+        self._report: AgentReport | None = None
+
+    def close(self) -> None:
+        for watcher in (self._nodes, self._pods, self._lending):
+            watcher.close()
+
+    def stamp(self) -> object:
+        """Changes when the node's files do."""
+        return self._options.host.books_stamp(), self._slow_stamp()
+
+    async def look(self, stored: Stored | None, *, afresh: bool) -> tuple[Machine, Survey]:
+        """`afresh` reads the hardware again, whatever its stamp says. Raises Fault."""
+        options = self._options
+        if not (nodes := self._nodes.current()):
+            raise Fault(f"the API server has no Node named {options.node_name}")
+        machine = await self._current_machine(nodes[0], afresh)
+        pods = self._pods.current()
+        lends = options.allocator == "scheduler"
+        withheld = self._lending.withheld_zones(nodes[0], pods) if lends else frozenset()
+        view = ClusterView(nodes[0], pods, stored or Stored(), withheld)
+        survey = await asyncio.to_thread(_survey, options, machine, view, self._report)
+        self._report = survey.report
+        return machine, survey
+
+    def _slow_stamp(self) -> object:
+        files = self._options.settings_files
+        return self._options.host.machine_stamp(), files and list(map(version_of, files.paths()))
+
+    async def _current_machine(self, node: OwnNode, afresh: bool) -> Machine:
+        stamp = self._slow_stamp()
+        known = self._machine if stamp == self._machine_stamp else None
+        if known and not afresh:
+            return known
+        self._machine = None  # If this read fails, the next look must not fall back on the last.
+        settings = await self._settings(node, known)
+        machine = await asyncio.to_thread(read_machine, self._options.host, settings)
+        self._machine, self._machine_stamp = machine, stamp
+        return machine
+
+    async def _settings(self, node: OwnNode, known: Machine | None) -> KubeletSettings:
+        if files := self._options.settings_files:
+            return files.read()
+        if known and time.monotonic() - self._fetched < _CONFIGZ_SECONDS:
+            return known.settings
+        self._fetched = time.monotonic()
+        return await fetch_settings(self._client, node, insecure=self._options.insecure_kubelet)
+
+
+def _survey(
+    options: Options, machine: Machine, view: ClusterView, before: AgentReport | None
+) -> Survey:
+    if options.allocator == "scheduler":
+        return survey_for_scheduler(options.host, machine, view, hugepages=options.hugepages)
+    return survey_kubelet(options.host, machine, view, before)

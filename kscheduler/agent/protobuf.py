@@ -1,0 +1,67 @@
+"""Reads protobuf messages by field number, which spares a code generator and its runtime."""
+
+_VARINT, _SIZED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+class Message:
+    """Absent fields read as empty. Every method raises ValueError on malformed data."""
+
+    def __init__(self, data: bytes) -> None:
+        self._fields: dict[int, list[int | bytes]] = {}
+        position = 0
+        while position < len(data):
+            key, position = _varint(data, position)
+            value, position = _value(data, position, key & 7)
+            self._fields.setdefault(key >> 3, []).append(value)
+
+    def numbers(self, field: int) -> list[int]:
+        """A repeated number, packed or not."""
+        numbers = []
+        for value in self._fields.get(field, ()):
+            numbers += [value] if isinstance(value, int) else _packed(value)
+        return numbers
+
+    def number(self, field: int) -> int:
+        return (self.numbers(field) or [0])[-1]
+
+    def texts(self, field: int) -> list[str]:
+        return [blob.decode() for blob in self._blobs(field)]
+
+    def text(self, field: int) -> str:
+        return (self.texts(field) or [""])[-1]
+
+    def messages(self, field: int) -> list["Message"]:
+        return [Message(blob) for blob in self._blobs(field)]
+
+    def _blobs(self, field: int) -> list[bytes]:
+        return [value for value in self._fields.get(field, ()) if isinstance(value, bytes)]
+
+
+def _value(data: bytes, position: int, wire_type: int) -> tuple[int | bytes, int]:
+    if wire_type == _VARINT:
+        return _varint(data, position)
+    if wire_type == _SIZED:
+        size, position = _varint(data, position)
+    elif not (size := _FIXED_SIZES.get(wire_type, 0)):
+        raise ValueError(f"unknown wire type {wire_type}")
+    if position + size > len(data):
+        raise ValueError("a field is cut short")
+    return data[position : position + size], position + size
+
+
+def _packed(data: bytes) -> list[int]:
+    numbers, position = [], 0
+    while position < len(data):
+        number, position = _varint(data, position)
+        numbers.append(number)
+    return numbers
+
+
+def _varint(data: bytes, position: int) -> tuple[int, int]:
+    number = 0
+    for index, byte in enumerate(data[position : position + 10]):
+        number |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return number, position + index + 1
+    raise ValueError("a number is cut short")
