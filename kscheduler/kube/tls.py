@@ -20,8 +20,11 @@ def client_context(authority: bytes, *, verify: bool = True) -> ssl.SSLContext:
 def load_key_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     """Raises ssl.SSLError unless they are PEM and belong together."""
     with _as_file(certificate) as certificate_file, _as_file(key) as key_file:
-        # With no password at all, OpenSSL would prompt for that of an encrypted key.
-        context.load_cert_chain(certificate_file, key_file, password="")
+        try:
+            # With no password at all, OpenSSL would prompt for that of an encrypted key.
+            context.load_cert_chain(certificate_file, key_file, password="")
+        except OSError as error:  # Its errno is left over from a harmless seek on the pipe.
+            raise ssl.SSLError("not a certificate and its key") from error
 
 
 @contextmanager

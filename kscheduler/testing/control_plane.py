@@ -23,15 +23,6 @@ from kscheduler.testing.etcd import Etcd
 from kscheduler.testing.process import LOOPBACK, Process, free_ports, wait_until
 
 SERVER_NAME = "kubernetes.default.svc"
-# What the API server writes for itself, at times of its own choosing.
-_ITS_OWN = (
-    "/registry/apiregistration.k8s.io/",
-    "/registry/flowschemas/",
-    "/registry/prioritylevelconfigurations/",
-    "/registry/leases/kube-system/apiserver-",
-    "/registry/masterleases/",
-    "/registry/ranges/",
-)
 
 
 @dataclass(frozen=True)
@@ -60,7 +51,6 @@ class ControlPlane:
         self.api = self.api_as(self.token)
         self._numbers = itertools.count(1)
         self._lasting, self._passing = ExitStack(), ExitStack()
-        self._kept: set[str] = set()
         self.kubeconfig = self.write_kubeconfig()
 
     @property
@@ -117,7 +107,7 @@ class ControlPlane:
     def start_apiserver(self) -> None:
         """After `apiserver.kill()`, bring it back on the same port with the same contents."""
         self.api.close()
-        argv = [self.binaries / "kube-apiserver", *self._apiserver_flags()]
+        argv = [str(self.binaries / "kube-apiserver"), *self._apiserver_flags()]
         self.apiserver = Process(argv, self.folder / "kube-apiserver.log")
         self._lasting.enter_context(self.apiserver)
         for path in ("/readyz", "/api/v1/namespaces/default/services/kubernetes"):
@@ -125,15 +115,14 @@ class ControlPlane:
 
     def keep(self) -> None:
         """Let everything that exists now outlast `wipe`."""
-        self._kept = self.etcd.stored_keys()
+        self.etcd.remember()
 
     def wipe(self) -> None:
-        """Stop the controllers, and delete every object that was created since `keep`."""
+        """Stop the controllers, and put every object back as it was at `keep`."""
         self._passing.close()
-        stored = self.etcd.stored_keys()
-        self.etcd.delete(key for key in sorted(stored - self._kept) if not key.startswith(_ITS_OWN))
-        if any("/customresourcedefinitions/" in key for key in self._kept - stored):
-            self._install_custom_kinds()
+        if any("/customresourcedefinitions/" in key for key in self.etcd.restore()):
+            for kind in self.options.custom_kinds:
+                crds.wait_until_served(self.api, kind)
 
     def _start(self) -> None:
         self._write_secrets()
@@ -141,17 +130,14 @@ class ControlPlane:
         self._lasting.enter_context(self.etcd)
         self.start_apiserver()
         wait_until(lambda: len(self.api.items("Namespace")) == 4, "the built-in namespaces")
-        self._install_custom_kinds()
+        for kind in self.options.custom_kinds:
+            crds.install(self.api, kind)
         self.keep()
 
     def _stop(self) -> None:
         self.api.close()
         self._passing.close()
         self._lasting.close()
-
-    def _install_custom_kinds(self) -> None:
-        for kind in self.options.custom_kinds:
-            crds.install(self.api, kind)
 
     def _write_secrets(self) -> None:
         serving = issue("kube-apiserver", [LOOPBACK, SERVER_NAME], self.authority)

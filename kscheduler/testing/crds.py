@@ -44,10 +44,11 @@ def install(
 ) -> None:
     """Define the kind, and wait until it is served."""
     api.apply(definition(kind, versions, status=status))
-    for version in versions or kind.versions:
-        wait_until_served(api, kind, version)
+    wait_until_served(api, kind, versions)
 
 
-def wait_until_served(api: Api, kind: Kind[Any], version: str) -> None:
-    path = api.path(kind.name, namespace="", api_version=kind.api_version(version))
-    wait_until(lambda: api.serves(path), path)
+def wait_until_served(api: Api, kind: Kind[Any], versions: Sequence[str] = ()) -> None:
+    """Discovery and the objects themselves become available separately."""
+    roots = [f"/apis/{kind.api_version(version)}" for version in versions or kind.versions]
+    paths = [*roots, *(f"{root}/{kind.plural}" for root in roots)]
+    wait_until(lambda: all(map(api.serves, paths)), f"{kind.plural} to be served")

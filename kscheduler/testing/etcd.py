@@ -3,17 +3,27 @@
 import base64
 import http.client
 import json
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from kscheduler.testing.process import LOOPBACK, PATIENCE, Process
 
+# What the API server writes for itself, at times of its own choosing.
+_SERVERS_OWN = (
+    "/registry/apiregistration.k8s.io/",
+    "/registry/flowschemas/",
+    "/registry/prioritylevelconfigurations/",
+    "/registry/leases/kube-system/apiserver-",
+    "/registry/masterleases/",
+    "/registry/ranges/",
+)
+
 
 class Etcd(Process):
     def __init__(self, binary: Path, folder: Path, port: int, peer_port: int) -> None:
         self._port = port
+        self._remembered: dict[str, dict[str, str]] = {}
         self.url, peer = f"http://{LOOPBACK}:{port}", f"http://{LOOPBACK}:{peer_port}"
         flags = [
             f"--data-dir={folder / 'etcd'}",
@@ -27,23 +37,36 @@ class Etcd(Process):
         ]
         super().__init__([binary, *flags], folder / "etcd.log")
 
-    def stored_keys(self) -> set[str]:
-        query = {
-            "key": _encode("/registry/"),
-            "range_end": _encode("/registry0"),
-            "keys_only": True,
-        }
-        return {base64.b64decode(kv["key"]).decode() for kv in self._call("range", query)["kvs"]}
+    def remember(self) -> None:
+        """Make the present contents those that `restore` returns to."""
+        self._remembered = self._entries(keys_only=False)
 
-    def delete(self, keys: Iterable[str]) -> None:
-        """No finalizer or grace period stands in the way, and watches see each deletion."""
-        for key in keys:  # One revision each, as the API server's watches expect.
+    def restore(self) -> list[str]:
+        """Returns the keys that had changed or gone.
+
+        No finalizer or grace period stands in the way. Each key takes a revision of its own, as
+        the API server's watches expect.
+        """
+        present, restored = self._entries(keys_only=True), []
+        for key in sorted(present.keys() - self._remembered.keys()):
             self._call("deleterange", {"key": _encode(key)})
+        for key, entry in self._remembered.items():
+            if present.get(key, {}).get("mod_revision") != entry["mod_revision"]:
+                answer = self._call("put", {"key": entry["key"], "value": entry["value"]})
+                entry["mod_revision"] = answer["header"]["revision"]
+                restored.append(key)
+        return restored
 
     def compact(self) -> None:
         """Forget all history."""
         revision = self._call("put", {"key": _encode("/compacted")})["header"]["revision"]
         self._call("compaction", {"revision": revision})
+
+    def _entries(self, *, keys_only: bool) -> dict[str, dict[str, str]]:
+        everything = {"key": _encode("/registry/"), "range_end": _encode("/registry0")}
+        entries = self._call("range", {**everything, "keys_only": keys_only})["kvs"]
+        by_key = {base64.b64decode(entry["key"]).decode(): entry for entry in entries}
+        return {key: entry for key, entry in by_key.items() if not key.startswith(_SERVERS_OWN)}
 
     def _call(self, method: str, request: object) -> Any:
         with closing(http.client.HTTPConnection(LOOPBACK, self._port, PATIENCE)) as connection:

@@ -37,18 +37,23 @@ class Request:
         return json.loads(self.body)
 
 
-@dataclass
-class Refuse:
+class Answer:
+    """Answer with this JSON. The server sees nothing."""
+
+    def __init__(self, value, status=200, headers=""):
+        body = json.dumps(value)
+        head = f"HTTP/1.1 {status} Injected\r\n{headers}Content-Length: {len(body)}\r\n"
+        self.status = status
+        self.raw = f"{head}Content-Type: application/json\r\n\r\n{body}".encode()
+
+
+class Refuse(Answer):
     """Answer with this status. The server sees nothing."""
 
-    status: int
-    retry_after: int | None = None
-
-    def answer(self):
-        body = json.dumps({"kind": "Status", "code": self.status, "message": "injected fault"})
-        wait = "" if self.retry_after is None else f"Retry-After: {self.retry_after}\r\n"
-        head = f"HTTP/1.1 {self.status} Fault\r\n{wait}Content-Length: {len(body)}\r\n"
-        return f"{head}Content-Type: application/json\r\n\r\n{body}".encode()
+    def __init__(self, status, retry_after=None):
+        wait = "" if retry_after is None else f"Retry-After: {retry_after}\r\n"
+        failure = {"kind": "Status", "code": status, "message": "injected fault"}
+        super().__init__(failure, status, wait)
 
 
 class Drop:
@@ -206,9 +211,9 @@ class FaultProxy(_Listener):
             rule.hits.append(request)
         if isinstance(fault, Drop):
             return False
-        if isinstance(fault, Refuse):
+        if isinstance(fault, Answer):
             request.status = fault.status
-            link.client.write(fault.answer())
+            link.client.write(fault.raw)
             return True
         while isinstance(fault, Hold) and not fault.released:
             await asyncio.sleep(0.01)
