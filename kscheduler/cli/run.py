@@ -13,7 +13,7 @@ import msgspec
 import uvloop
 from prometheus_client import REGISTRY, disable_created_metrics
 
-from kscheduler.cli import logs, run_flags
+from kscheduler.cli import logs, plugin_flag, run_flags
 from kscheduler.config import Configuration, builtin, load, refuse_default_scheduler, resolve
 from kscheduler.framework.registry import Registry
 from kscheduler.kube.access import Reviewer
@@ -33,13 +33,14 @@ _REVIEW_QPS, _REVIEW_BURST = 50, 100
 
 def configure(parser: argparse.ArgumentParser) -> None:
     run_flags.add_flags(parser)
+    plugin_flag.add_flag(parser)
     logs.add_flags(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     logs.start(args)
     gc.set_threshold(*_GC_THRESHOLDS)
-    registry = Registry(args.plugin)
+    registry = plugin_flag.registry(args)
     configuration, serving = _configuration(args, registry), run_flags.serving(args)
     credentials = _credentials(configuration.client_connection.kubeconfig, args.master)
     if args.ignored:

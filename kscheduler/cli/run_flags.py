@@ -39,13 +39,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config", metavar="FILE", help="a KubeSchedulerConfiguration (default: built in)")
     add(
-        "--plugin",
-        action="append",
-        default=[],
-        metavar="MODULE:CLASS",
-        help="a plugin that no installed package declares; may be repeated",
-    )
-    add(
         "--replace-default-scheduler",
         **_SWITCH,
         help="allow the profile default-scheduler and the lease kube-scheduler",

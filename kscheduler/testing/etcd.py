@@ -57,6 +57,10 @@ class Etcd(Process):
                 restored.append(key)
         return restored
 
+    def put(self, key: str, value: bytes) -> None:
+        """Store an object at a fraction of the API server's cost, with no check or default."""
+        self._call("put", {"key": _encode(key), "value": base64.b64encode(value).decode()})
+
     def compact(self) -> None:
         """Forget all history."""
         revision = self._call("put", {"key": _encode("/compacted")})["header"]["revision"]
