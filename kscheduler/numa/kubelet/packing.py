@@ -7,51 +7,55 @@ from functools import lru_cache
 
 from kscheduler.numa.machine import CpuLayout
 
-Level = dict[int, int]
+_CORES = 2  # The depth of the last level.
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=8192)
 def pack(layout: CpuLayout, pool: int, count: int) -> int:
     """Whole sockets, zones and cores first, from the fullest; then single CPUs.
 
     The kubelet picks its reserved CPUs so too, with `layout.all` as the pool.
     """
-    levels = _levels(layout)
     left = pool
-    for depth, level in enumerate(levels):
-        if not count:
-            break
+    for depth, level in enumerate(_levels(layout)):
         # Sockets and cores count as whole only if they have the machine's mean size.
-        usual = None if level is layout.zones else len(layout.cpus) // len(level)
-        for unit in _in_order(levels[: depth + 1], left):
+        usual = 0 if level is layout.zones else len(layout.cpus) // len(level)
+        for unit in _in_order(layout, depth, left) if count >= usual else ():
             size = unit.bit_count()
-            if size <= count and unit & left == unit and usual in (None, size):
+            if size <= count and unit & left == unit and usual in (0, size):
                 left ^= unit
                 count -= size
-    for core in _in_order(levels, left) if count else ():
+                if not count:
+                    return pool ^ left
+    for core in _in_order(layout, _CORES, left):
         while count and (threads := core & left):
             left ^= threads & -threads
             count -= 1
+        if not count:
+            break
     return pool ^ left
 
 
 def zones_in_order(layout: CpuLayout, pool: int) -> list[int]:
     """The CPU masks of the zones that the pool touches, in packing order."""
-    levels = _levels(layout)
-    return _in_order(levels[: 1 if levels[0] is layout.zones else 2], pool)
+    return _in_order(layout, 0 if _levels(layout)[0] is layout.zones else 1, pool)
 
 
-def _levels(layout: CpuLayout) -> list[Level]:
+def _levels(layout: CpuLayout) -> tuple[dict[int, int], ...]:
     if len(layout.sockets) >= len(layout.zones):
-        return [layout.zones, layout.sockets, layout.cores]
-    return [layout.sockets, layout.zones, layout.cores]
+        return layout.zones, layout.sockets, layout.cores
+    return layout.sockets, layout.zones, layout.cores
 
 
-def _in_order(levels: list[Level], pool: int) -> list[int]:
-    """The last level's units, sorted at each level by their CPUs in the pool, then by id."""
-    units = [pool]
-    for level in levels:
-        ranked = sorted(((cpus & pool).bit_count(), id_, cpus) for id_, cpus in level.items())
-        inside = (cpus for outer in units for _, _, cpus in ranked if cpus & outer & pool)
-        units = list(dict.fromkeys(inside))
-    return units
+def _in_order(layout: CpuLayout, depth: int, pool: int) -> list[int]:
+    """One level's units, sorted at each level down to it by their CPUs in the pool, then by id."""
+    units: list[int] = []
+    for outer in _in_order(layout, depth - 1, pool) if depth else (layout.all,):
+        inside = [unit for unit in _touching(layout, depth, outer) if unit & outer & pool]
+        units += sorted(inside, key=lambda unit: (unit & pool).bit_count())
+    return list(dict.fromkeys(units))
+
+
+@lru_cache(maxsize=4096)
+def _touching(layout: CpuLayout, depth: int, outer: int) -> list[int]:
+    return [unit for _, unit in sorted(_levels(layout)[depth].items()) if unit & outer]

@@ -1,0 +1,121 @@
+"""Why a kubelet refuses a pod: as data, and in words."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from kscheduler.api.quantity import CPU, is_bytes, render
+from kscheduler.numa.kubelet.node import Counts, Kubelet
+
+TOPOLOGY_AFFINITY = "TopologyAffinityError"
+SMT_ALIGNMENT = "SMTAlignmentError"
+UNEXPECTED = "UnexpectedAdmissionError"
+
+
+class Cause(Enum):
+    NO_ROOM = auto()  # No zone set of the minimum width has all that is wanted.
+    TOO_WIDE = auto()  # It needs several zones, and the policy allows one.
+    UNEQUAL_WIDTHS = auto()  # Its resources need different numbers of zones.
+    PART_OF_CORE = auto()
+    FEW_CORES = auto()
+    EXHAUSTED = auto()  # The whole machine has too few CPUs or devices.
+    NO_MEMORY = auto()
+
+
+_REASONS = {
+    Cause.PART_OF_CORE: SMT_ALIGNMENT,
+    Cause.FEW_CORES: SMT_ALIGNMENT,
+    Cause.EXHAUSTED: UNEXPECTED,
+    Cause.NO_MEMORY: UNEXPECTED,
+}
+
+
+class Want(NamedTuple):
+    resource: str
+    amount: int
+    left: Counts  # In each zone, with what the pod's init containers would leave to it.
+    width: int = 1
+
+
+class Refusal(NamedTuple):
+    cause: Cause
+    subject: str  # "pod", or a role and a name such as "init container setup".
+    wants: tuple[Want, ...]
+    tied: int = 0  # Zones where its init containers left CPUs or devices, which it must include.
+    grouped: bool = False  # Whether memory groups rule some zone set out.
+
+    @property
+    def reason(self) -> str:
+        """The pod's `status.reason`."""
+        return _REASONS.get(self.cause, TOPOLOGY_AFFINITY)
+
+
+def summary(kubelet: Kubelet, refusal: Refusal) -> str:
+    """Names the resource, the request and the most that any zone has left."""
+    first, subject = refusal.wants[0], refusal.subject
+    match refusal.cause:
+        case Cause.PART_OF_CORE:
+            cores = f"whole cores of {kubelet.layout.threads_per_core} threads"
+            return f"{subject} wants {first.amount} cpu, but the kubelet gives only {cores}"
+        case Cause.FEW_CORES:
+            return (
+                f"{subject} wants {first.amount} cpu, but whole cores have {sum(first.left)} left"
+            )
+        case Cause.EXHAUSTED:
+            left = amount(first.resource, sum(first.left))
+            return f"{subject} wants {_asked(first)}, but all NUMA zones together have {left} left"
+        case Cause.UNEQUAL_WIDTHS:
+            widths = " but ".join(f"{_asked(w)} on {w.width}" for w in refusal.wants)
+            return f"{subject} needs different numbers of NUMA zones: {widths}"
+    culprits = _culprits(refusal)
+    width = 1 if refusal.cause is Cause.TOO_WIDE else max(want.width for want in culprits)
+    zones = "one NUMA zone" if width == 1 else f"{width} NUMA zones"
+    asked = " and ".join(_asked(want) for want in culprits)
+    most = " and ".join(amount(want.resource, max(want.left)) for want in culprits)
+    text = f"{subject} wants {asked} in {zones}, and the most that any zone has left is {most}"
+    return text + _obstacle(kubelet, refusal, width)
+
+
+def detail(kubelet: Kubelet, refusal: Refusal) -> str:
+    """The summary, and what each zone has left."""
+    if refusal.cause in (Cause.PART_OF_CORE, Cause.FEW_CORES):
+        return summary(kubelet, refusal)
+    zones = (
+        f"node-{zone}: "
+        + ", ".join(f"{amount(w.resource, w.left[at])} {w.resource}" for w in _culprits(refusal))
+        for at, zone in enumerate(kubelet.zones)
+    )
+    return f"{summary(kubelet, refusal)} ({'; '.join(zones)})"
+
+
+def amount(resource: str, value: int) -> str:
+    """One of the model's amounts. Bytes are rounded down to whole MiB where they are not round."""
+    if is_bytes(resource) and value > 1 << 20 and value % 1000:
+        value -= value % (1 << 20)
+    return str(value) if resource == CPU else render(resource, value)
+
+
+def _asked(want: Want) -> str:
+    exact = want.amount if want.resource == CPU else render(want.resource, want.amount)
+    return f"{exact} {want.resource}"
+
+
+def _short(want: Want, width: int) -> bool:
+    return sum(sorted(want.left)[-width:]) < want.amount
+
+
+def _culprits(refusal: Refusal) -> tuple[Want, ...]:
+    """The resources that are short by themselves; else all that some zone lacks; else all."""
+    wants, narrow = refusal.wants, refusal.cause is Cause.TOO_WIDE
+    short = tuple(want for want in wants if _short(want, 1 if narrow else want.width))
+    return short or tuple(want for want in wants if min(want.left) < want.amount) or wants
+
+
+def _obstacle(kubelet: Kubelet, refusal: Refusal, width: int) -> str:
+    if any(_short(want, width) for want in refusal.wants):
+        return ""
+    if refusal.tied:
+        zones = " and ".join(f"node-{zone}" for zone in kubelet.ids(refusal.tied))
+        return f", but an init container ties it to {zones}"
+    if refusal.grouped:
+        return ", but other pods' memory is pinned to other zone sets"
+    return ", but not in the same zone" + "s" * (width > 1)

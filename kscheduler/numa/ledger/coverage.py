@@ -1,0 +1,155 @@
+"""Which of a node's pods a stock exporter's report accounts for.
+
+The kubelet admits pods in binding order, so a report covers those up to some point, less some of
+those that were leaving. The fingerprint tells which; without one, we go by the pods that had been
+admitted when it arrived. Either way the amounts must bear it out, since the pod-resources API
+lists a pod in mid-admission with part of what it gets, and some kubelets list finished pods.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, combinations, islice
+from operator import attrgetter
+from typing import NamedTuple
+
+from kscheduler.numa.kubelet.admission import pins
+from kscheduler.numa.ledger.fingerprint import of_hashes
+from kscheduler.numa.ledger.report import Report
+from kscheduler.numa.ledger.tenant import NEVER, Tenant
+
+_MOST_TRIES = 1000
+_MOST_SHUFFLED = 7  # Leaving pods that are tried in every combination.
+_MOST_RIVALS = 4
+_OVERTAKEN = 8  # Pods whose binding we may hear of later than of a report that lists them.
+
+Pods = Sequence[Tenant]
+
+
+class Cover(NamedTuple):
+    pods: tuple[Tenant, ...]  # In binding order.
+    confirmed: bool  # By the fingerprint.
+    exact: bool  # They add up to just the amounts in use.
+    partial: tuple[Tenant, ...] = ()  # Listed, but not counted in full.
+
+
+def eligible(report: Report, tenants: Pods, since: int) -> tuple[Tenant, ...]:
+    """The pods that a report which arrived at that tick can know of."""
+    known = max(
+        (at + 1 for at, t in enumerate(tenants) if min(t.arrived, t.admitted) < since), default=0
+    )
+    return tuple(tenants[: known + _OVERTAKEN if report.fingerprint else known])
+
+
+def covers(report: Report, tenants: Pods, since: int) -> list[Cover]:
+    """The likeliest first. There are several where like pods came and went."""
+    listed = _by_fingerprint(report, tenants, since)
+    scales = _Scales(report, tenants)
+    if listed:
+        exact = [pods for pods in listed if scales.balance(pods)]
+        found = exact or _balanced(scales, listed[0], since)
+        likeliest = listed[0]
+    else:
+        tenants = [t for t in tenants if min(t.arrived, t.admitted) < since]
+        found = _balanced(scales, tenants, since)
+        likeliest = [t for t in tenants[: _admitted(tenants, since)] if t.left > since]
+    if found:
+        return [Cover(_ordered(pods), bool(listed), exact=True) for pods in found]
+    kept = scales.trimmed(likeliest)
+    partial = tuple(t for t in likeliest if t not in kept) if listed else ()
+    return [Cover(_ordered(kept), bool(listed), False, partial)]
+
+
+def _by_fingerprint(report: Report, tenants: Pods, since: int) -> list[Pods]:
+    if not report.fingerprint:
+        return []
+    if report.exclusive_only:
+        tenants = [t for t in tenants if _holds_something(report, t)]
+    hashes = {tenant.uid: tenant.hash for tenant in tenants}
+    reused = len(set(hashes.values())) < len(hashes)  # A name: two sets may then match.
+    matches = (
+        pods
+        for pods in _candidates(tenants, since)
+        if of_hashes([hashes[tenant.uid] for tenant in pods]) == report.fingerprint
+    )
+    return list(islice(matches, _MOST_RIVALS if reused else 1))
+
+
+def _holds_something(report: Report, tenant: Tenant) -> bool:
+    return not report.kubelet.index.keys().isdisjoint(tenant.demand.lasting)
+
+
+def _balanced(scales: "_Scales", tenants: Pods, since: int) -> list[Pods]:
+    pinned = [tenant for tenant in tenants if pins(scales.kubelet, tenant.demand)]
+    rivals = _MOST_RIVALS if any(tenant.leaving for tenant in pinned) else 1
+    return list(islice(filter(scales.balance, _candidates(_ordered(pinned), since)), rivals))
+
+
+def _ordered(pods: Iterable[Tenant]) -> tuple[Tenant, ...]:
+    return tuple(sorted(pods, key=lambda tenant: tenant.arrived))
+
+
+def _admitted(tenants: Pods, since: int) -> int:
+    """How many, from the first, the kubelet had taken by then."""
+    return max((at + 1 for at, tenant in enumerate(tenants) if tenant.admitted < since), default=0)
+
+
+def _candidates(tenants: Pods, since: int) -> Iterator[Pods]:
+    admitted = _admitted(tenants, since)
+    cuts = [*range(admitted, len(tenants) + 1), *range(admitted - 1, -1, -1)]
+    seen = set()
+
+    def sets(shuffled: bool) -> Iterator[Pods]:
+        for cut in cuts:
+            staying = [tenant for tenant in tenants[:cut] if not tenant.leaving]
+            leaving = [tenant for tenant in tenants[:cut] if tenant.leaving]
+            for kept in _shuffled(leaving) if shuffled else _in_turn(leaving, since):
+                if (key := (len(staying), frozenset(t.uid for t in kept))) not in seen:
+                    seen.add(key)
+                    yield [*staying, *kept]
+
+    return islice(chain(sets(shuffled=False), sets(shuffled=True)), _MOST_TRIES)
+
+
+def _in_turn(leaving: Pods, since: int) -> Iterator[Pods]:
+    """Those still there, if they went in the order in which they began to, ended, or were erased."""
+    yield [tenant for tenant in leaving if tenant.left > since]
+    for moment in ("stopping", "left", "erased"):
+        latest = sorted(leaving, key=attrgetter(moment), reverse=True)
+        yield from (latest[:count] for count in range(len(latest) + 1))
+
+
+def _shuffled(leaving: Pods) -> Iterator[Pods]:
+    latest = sorted(leaving, key=attrgetter("left"), reverse=True)[:_MOST_SHUFFLED]
+    return (kept for size in range(1, len(latest)) for kept in combinations(latest, size))
+
+
+class _Scales:
+    """Weighs pods against the whole node's use of each resource that the zones show in full."""
+
+    def __init__(self, report: Report, tenants: Pods) -> None:
+        self.kubelet = report.kubelet
+        supplies = zip(self.kubelet.supplies, report.used, strict=True)
+        self._used = {supply.name: sum(used) for supply, used in supplies if not supply.others}
+        self._weights = {t.uid: self._weight(t.demand.lasting) for t in tenants}
+        self._total = self._weight(self._used)
+
+    def _weight(self, amounts: dict[str, int]) -> int:
+        """All amounts in one integer, so that one sum adds them all."""
+        return sum([amounts.get(name, 0) << 80 * at for at, name in enumerate(self._used)])
+
+    def balance(self, pods: Pods) -> bool:
+        return sum([self._weights[tenant.uid] for tenant in pods]) == self._total
+
+    def trimmed(self, pods: Pods) -> list[Tenant]:
+        """Without the leaving and then the latest pods, for as long as they outweigh the use."""
+        amounts = {tenant.uid: tenant.demand.lasting for tenant in pods}
+        excess = {
+            n: sum(a.get(n, 0) for a in amounts.values()) - use for n, use in self._used.items()
+        }
+        kept = []
+        for tenant in sorted(pods, key=lambda t: (t.stopping == NEVER, -t.arrived)):
+            own = amounts[tenant.uid]
+            if any(excess.get(name, 0) > 0 for name in own):
+                excess = {name: over - own.get(name, 0) for name, over in excess.items()}
+            else:
+                kept.append(tenant)
+        return kept

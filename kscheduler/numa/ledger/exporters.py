@@ -1,0 +1,145 @@
+"""Reads what NFD's topology updater and the resource-topology-exporter write.
+
+They show neither cores nor sockets, so the CPU layout is presumed: two threads a core where the
+counts allow it, and sockets as the distances suggest.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import count
+
+from kscheduler.api.cpulist import MAX_CPU_ID
+from kscheduler.api.quantity import CPU, amount, is_extended
+from kscheduler.api.topology import Cost, Topology, Zone, ZoneResource
+from kscheduler.numa.bits import mask_of, members
+from kscheduler.numa.kubelet.node import Counts, Kubelet, Supply, is_memory, kubelet
+from kscheduler.numa.ledger import fingerprint
+from kscheduler.numa.ledger.report import EXPORTER, Report, Stated
+from kscheduler.numa.ledger.settings import policy_and_scope
+from kscheduler.numa.machine import Cpu, CpuLayout, cpu_layout
+
+MOST_ZONES = 64  # The kubelet keeps a zone set in 64 bits.
+_LOCAL, _UNKNOWN_DISTANCE = 10, 255
+
+Row = Mapping[str, tuple[int, int, int]]  # By resource: capacity, allocatable and used.
+
+
+def numa_zones(topology: Topology) -> dict[int, Zone]:
+    """By id, ascending. Raises ValueError if they cannot be a machine's."""
+    listed = [(id_, zone) for zone in topology.zones or () if (id_ := zone.id) is not None]
+    zones = dict(sorted(listed, key=lambda pair: pair[0]))
+    if len(zones) < len(listed):
+        raise ValueError("a zone is listed twice")
+    if len(zones) > MOST_ZONES:
+        raise ValueError(f"it has {len(zones)} zones, and a kubelet handles {MOST_ZONES} at most")
+    return zones
+
+
+def distances(zones: Mapping[int, Zone]) -> tuple[Counts, ...]:
+    return _distances(tuple([(zone.name, zone.costs) for zone in zones.values()]))
+
+
+@lru_cache(maxsize=256)
+def _distances(zones: tuple[tuple[str, tuple[Cost, ...]], ...]) -> tuple[Counts, ...]:
+    rows = []
+    for name, costs in zones:
+        known = {name: _LOCAL} | {cost.name: max(1, cost.value) for cost in costs}
+        rows.append(tuple(known.get(other, _UNKNOWN_DISTANCE) for other, _ in zones))
+    return tuple(rows)
+
+
+def read_exporter(topology: Topology, zones: Mapping[int, Zone], stated: Stated) -> Report:
+    rows = [_row(zone.resources) for zone in zones.values()]
+    capacity, healthy = dict(stated.capacity), dict(stated.healthy)
+    supplies, used, sick = [], [], []
+    for name in sorted({name for row in rows for name in row}):
+        total, usable, taken = zip(*[row.get(name, (0, 0, 0)) for row in rows], strict=True)
+        if not any(total if is_extended(name) else usable):
+            continue
+        supply = Supply(name, total, usable)
+        if (zoneless := capacity.get(name, 0) - sum(total)) > 0:
+            supply, taken = Supply(name, (*total, zoneless), (*usable, zoneless), (0,)), (*taken, 0)
+        if (
+            name in healthy
+            and (lost := min(sum(supply.allocatable), capacity[name]) - healthy[name]) > 0
+        ):
+            sick.append((len(supplies), lost))
+        supplies.append(supply)
+        used.append(taken)
+    settings = (*policy_and_scope(topology), tuple(zones), distances(zones), tuple(supplies))
+    attributes = {attribute.name: attribute.value for attribute in topology.attributes}
+    named = attributes.get(fingerprint.ATTRIBUTE)
+    text = named or topology.annotations.get(fingerprint.ANNOTATION, "")
+    method = attributes.get(fingerprint.METHOD_ATTRIBUTE) if named else fingerprint.ALL_PODS
+    return Report(
+        EXPORTER,
+        _presumed_kubelet(*settings, stated._replace(capacity=(), healthy=())),
+        tuple(used),
+        text if text.startswith(fingerprint.PREFIX) else "",
+        method == fingerprint.EXCLUSIVE_PODS,
+        tuple(sick),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _row(resources: tuple[ZoneResource, ...]) -> Row:
+    row = {}
+    for resource in resources:
+        name, unit = resource.name, 1000 if resource.name == CPU else 1
+        quantities = resource.capacity, resource.allocatable, resource.available
+        capacity, allocatable, available = (amount(name, q) // unit for q in quantities)
+        if min(capacity, allocatable) < 0:
+            raise ValueError(f"a zone has a negative amount of {name}")
+        if name == CPU or is_memory(name) or is_extended(name):
+            # NFD reads `allocatable` once, so what is available can drift out of its range.
+            used = allocatable - max(0, min(available, allocatable))
+            row[name] = (max(capacity, allocatable), allocatable, used)
+    return row
+
+
+@lru_cache(maxsize=8192)
+def _presumed_kubelet(
+    policy: str,
+    scope: str,
+    ids: tuple[int, ...],
+    apart: tuple[Counts, ...],
+    supplies: tuple[Supply, ...],
+    stated: Stated,
+) -> Kubelet:
+    nothing = (0,) * len(ids)
+    cpus = next(
+        (supply for supply in supplies if supply.name == CPU), Supply(CPU, nothing, nothing)
+    )
+    if sum(cpus.capacity) > MAX_CPU_ID + 1:
+        raise ValueError(f"its zones have {sum(cpus.capacity)} CPUs, more than any machine")
+    threads = stated.threads or (1 if any(size % 2 for size in cpus.capacity) else 2)
+    layout = _presumed_layout(ids, cpus.capacity, _sockets(apart), threads)
+    reserved = mask_of(
+        cpu
+        for zone, total, usable in zip(ids, cpus.capacity, cpus.allocatable, strict=True)
+        for cpu in members(layout.zones.get(zone, 0))[: total - usable]
+    )
+    return kubelet(policy, scope, ids, apart, supplies, layout, reserved, stated.options)
+
+
+@lru_cache(maxsize=256)
+def _presumed_layout(ids: Counts, sizes: Counts, sockets: Counts, threads: int) -> CpuLayout:
+    numbers = count()
+    places = (
+        (socket, zone)
+        for zone, size, socket in zip(ids, sizes, sockets, strict=True)
+        for _ in range(size)
+    )
+    return cpu_layout(
+        Cpu(n, n // threads, *place) for place, n in zip(places, numbers, strict=False)
+    )
+
+
+def _sockets(apart: Sequence[Counts]) -> Counts:
+    """Zones nearer than the farthest share a socket, if that sorts them into equal groups."""
+    farthest = max(map(max, apart))
+    near = [mask_of(z for z, distance in enumerate(row) if distance < farthest) for row in apart]
+    agreed = all(near[other] == zones for zones in near for other in members(zones))
+    if agreed and all(near) and len({zones.bit_count() for zones in near}) == 1:
+        return tuple(members(zones)[0] for zones in near)
+    return tuple(range(len(apart)))

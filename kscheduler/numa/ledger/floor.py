@@ -1,0 +1,71 @@
+"""When too many states are possible to list: the least that each zone has in any of them."""
+
+from collections.abc import Iterable, Sequence
+
+from kscheduler.numa.kubelet.demand import APP, INIT, SIDECAR, Demand
+from kscheduler.numa.kubelet.node import (
+    NONE,
+    POD_SCOPE,
+    SINGLE_NUMA_NODE,
+    Kubelet,
+    State,
+    is_memory,
+)
+from kscheduler.numa.ledger.report import Amounts
+
+
+def room(kubelet: Kubelet, state: State) -> Amounts:
+    """What a pod can have in each zone alone: no memory, where that is part of a wider group."""
+    if not (wide := [group.bit_count() > 1 for group in state.groups]).count(True):
+        return state.free
+    return tuple(
+        tuple(0 if barred else n for barred, n in zip(wide, row, strict=True))
+        if i in kubelet.kinds
+        else row
+        for i, row in enumerate(state.free)
+    )
+
+
+def least(amounts: Sequence[Amounts]) -> Amounts:
+    if len(amounts) == 1:
+        return amounts[0]
+    return tuple(tuple(map(min, *rows)) for rows in zip(*amounts, strict=True))
+
+
+def most(amounts: Sequence[Amounts]) -> Amounts:
+    if len(amounts) == 1:
+        return amounts[0]
+    return tuple(tuple(map(max, *rows)) for rows in zip(*amounts, strict=True))
+
+
+def lowered(kubelet: Kubelet, floor: Amounts, demand: Demand) -> Amounts:
+    """With the pod charged to every zone that it might take: those up to the first sure one."""
+    wanted = demand.total(INIT, SIDECAR, APP)
+    sure = _first_fit(kubelet, floor, wanted.items()) if kubelet.policy != NONE else None
+    may_span = sure is None and kubelet.policy != SINGLE_NUMA_NODE
+    rows = []
+    for supply, row in zip(kubelet.supplies, floor, strict=True):
+        amount = wanted.get(supply.name, 0)
+        if amount and may_span and is_memory(supply.name):
+            amount = max(row)
+        reach = len(row) if sure is None else sure + 1
+        rows.append(tuple(max(0, n - amount) if at < reach else n for at, n in enumerate(row)))
+    return tuple(rows)
+
+
+def is_safe(kubelet: Kubelet, floor: Amounts, demand: Demand) -> bool:
+    """Whether the pod is admitted whichever zones it takes."""
+    if not kubelet.strict and not any(
+        is_memory(name) for name in demand.peak if name in kubelet.index
+    ):
+        return True  # Totals decide, and no state has less than the one in which nothing has left.
+    sure = _first_fit(kubelet, floor, demand.peak.items())
+    ties = any(name in kubelet.index and not is_memory(name) for name in demand.passing)
+    # An init container might land in an earlier zone, and tie the others to it.
+    return sure == 0 if ties and kubelet.scope != POD_SCOPE else sure is not None
+
+
+def _first_fit(kubelet: Kubelet, floor: Amounts, amounts: Iterable[tuple[str, int]]) -> int | None:
+    rows = [(floor[i], n) for name, n in amounts if (i := kubelet.index.get(name)) in kubelet.zoned]
+    zones = range(len(kubelet.zones))
+    return next((zone for zone in zones if all(row[zone] >= n for row, n in rows)), None)

@@ -1,0 +1,237 @@
+"""What a node's objects no longer show: the order of events, departed pods, and refusals.
+
+A History is an immutable value, and each function here gives the one that follows an event.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from kscheduler.api.meta import Malformed
+from kscheduler.api.node import Node
+from kscheduler.api.pod import Pod
+from kscheduler.api.quantity import CPU
+from kscheduler.api.topology import Topology
+from kscheduler.numa.kubelet.demand import NOTHING, Demand, demand_of
+from kscheduler.numa.ledger import lessons as learning
+from kscheduler.numa.ledger.lessons import Lessons
+from kscheduler.numa.ledger.reading import read_report
+from kscheduler.numa.ledger.report import EXPORTER, Report, Stated, less
+from kscheduler.numa.ledger.settings import stated
+from kscheduler.numa.ledger.tenant import NEVER, Tenant, has_started, tenant_of, was_admitted
+
+PATIENCE = 120.0  # How long a report is waited for: two periods of a stock exporter.
+PROBE_SECONDS = 10.0
+_MOST_DEPARTED = 48
+
+
+class Reading:
+    """A topology object with what else is stated about its node, read when first needed."""
+
+    def __init__(self, topology: Topology | Malformed, stated: Stated) -> None:
+        self.topology = topology
+        self.stated = stated
+        self.memos: dict[str, Any] = {}  # The last result of each step of the derivation.
+
+    @cached_property
+    def report(self) -> Report | str | None:
+        """None if it has no zones; if it is malformed, the fault."""
+        if isinstance(self.topology, Malformed):
+            return self.topology.error
+        try:
+            return read_report(self.topology, self.stated)
+        except ValueError as fault:
+            return str(fault)
+
+
+class History(NamedTuple):
+    tick: int = 0
+    tenants: Mapping[str, Tenant] = {}  # By UID, in binding order.
+    reading: Reading | None = None
+    reported: int = 0  # The tick at which the report arrived.
+    reported_at: float = 0
+    first_report: bool = True  # It may count pods that left before we began to watch.
+    stirred_at: float = 0  # When a pod with something to align last came or went.
+    overdue: bool = False  # No report has cleared up what happened then, for too long.
+    boot: str = ""
+    lessons: Lessons = {}
+    threads: int = 0  # Per core, as an SMTAlignmentError revealed.
+    # Whether a kubelet takes an odd number of CPUs is hidden, so one such pod goes ahead of the
+    # others. None: none has yet. 0: that is over. Else: until when its verdict is waited for.
+    probe: float | None = None
+
+    @property
+    def report(self) -> Report | None:
+        report = self.reading.report if self.reading else None
+        return report if isinstance(report, Report) else None
+
+    @property
+    def deadline(self) -> float | None:
+        if not self.lessons:
+            return self.probe or None
+        times = (self.probe, *(lesson.deadline for lesson in self.lessons.values()))
+        return min(filter(None, times), default=None)
+
+
+def node_seen(history: History, node: Node) -> History:
+    boot = node.status.node_info.boot_id
+    if boot and boot != history.boot:
+        if history.boot:
+            tenants = {uid: t._replace(placement="") for uid, t in history.tenants.items()}
+            history = history._replace(tenants=tenants, lessons={}, threads=0, probe=None)
+        history = history._replace(boot=boot)
+    return _restated(history, node)
+
+
+def report_seen(
+    history: History, node: Node, topology: Topology | Malformed | None, now: float
+) -> History:
+    tick, first = history.tick + 1, not history.reported
+    reading = Reading(topology, stated(node, history.threads)) if topology else None
+    later = history._replace(
+        tick=tick, reading=reading, reported=tick, reported_at=now, first_report=first
+    )
+    if first:
+        later = later._replace(stirred_at=now, overdue=False)
+    return _compared(history, later)
+
+
+def pod_assumed(history: History, node: Node, pod: Pod, now: float) -> History:
+    if not (demand := demand_of(pod)):
+        return history
+    history = history._replace(stirred_at=now, overdue=False)
+    # Only a real kubelet states its version, and only a real one answers.
+    if history.probe is None and node.status.node_info.kubelet_version and splits_cores(demand, 2):
+        report = history.report
+        hidden = report and report.reporter == EXPORTER and CPU in report.kubelet.index
+        if hidden and history.reading and not history.reading.stated.threads:
+            return history._replace(probe=now + PROBE_SECONDS)
+    return history
+
+
+def pod_seen(
+    history: History, node: Node, pod: Pod, now: float, *, witnessed: bool = False
+) -> History:
+    """A bound pod that has not finished."""
+    tick, known = history.tick + 1, history.tenants.get(pod.uid)
+    tenant = known or tenant_of(pod, tick, witnessed=witnessed)
+    if tenant.admitted == NEVER and was_admitted(pod):
+        # One that is found running may have been there for any time.
+        tenant = tenant._replace(admitted=tick if known or witnessed else 0)
+        history = _admitted(history, node, pod, tenant)
+    if tenant.started == NEVER and has_started(pod):
+        tenant = tenant._replace(started=tick)
+    if pod.terminating and not tenant.leaving:
+        tenant = tenant._replace(stopping=tick)
+    return history if tenant is known else _with(history, tenant, now)
+
+
+def pod_left(
+    history: History, node: Node, pod: Pod, now: float, *, lingers: bool, witnessed: bool = False
+) -> History:
+    """It finished or was deleted. `lingers`: its object is still there."""
+    if pod.uid not in history.tenants:
+        history = _with(history, tenant_of(pod, history.tick + 1, witnessed=witnessed), now)
+    tick, tenant = history.tick + 1, history.tenants[pod.uid]
+    if _was_refused(pod, tenant):
+        history = _refused(history, node, pod, tenant, now)
+        tenant = tenant._replace(demand=NOTHING)
+    else:
+        history = history._replace(lessons=learning.after_change(history.lessons))
+    erased = NEVER if lingers else tick
+    tenant = tenant._replace(stopping=min(tenant.stopping, tick), left=tick, erased=erased)
+    return _forgetting(_with(history, tenant, now))
+
+
+def pod_purged(history: History, pod: Pod) -> History:
+    """A finished pod's object was deleted."""
+    if not (tenant := history.tenants.get(pod.uid)):
+        return history
+    tick = history.tick + 1
+    return history._replace(
+        tick=tick, tenants={**history.tenants, pod.uid: tenant._replace(erased=tick)}
+    )
+
+
+def time_passed(history: History, now: float) -> History:
+    return history._replace(
+        lessons=learning.at_time(history.lessons, now),
+        overdue=now >= history.stirred_at + PATIENCE,
+        probe=0 if history.probe and now >= history.probe else history.probe,
+    )
+
+
+def splits_cores(demand: Demand, threads: int) -> bool:
+    """Whether some container asks for pinned CPUs that are no multiple of `threads`."""
+    return any(name == CPU and n % threads for need in demand.needs for name, n in need.amounts)
+
+
+def _with(history: History, tenant: Tenant, now: float) -> History:
+    history = history._replace(
+        tick=history.tick + 1, tenants={**history.tenants, tenant.uid: tenant}
+    )
+    return history._replace(stirred_at=now, overdue=False) if tenant.demand else history
+
+
+def _forgetting(history: History) -> History:
+    """Keeps the departed pods that a late report may count: those since the last, and a few more."""
+    departed = sorted((t.left, t.uid) for t in history.tenants.values() if t.left != NEVER)
+    stale = sum(left < history.reported for left, _ in departed)
+    if (excess := max(len(departed) - _MOST_DEPARTED, stale - _MOST_DEPARTED // 4)) <= 0:
+        return history
+    gone = {uid for _, uid in departed[:excess]}
+    return history._replace(tenants={u: t for u, t in history.tenants.items() if u not in gone})
+
+
+def _was_refused(pod: Pod, tenant: Tenant) -> bool:
+    failed = pod.status.phase == "Failed" and bool(pod.status.reason)
+    return failed and tenant.admitted == NEVER and not was_admitted(pod)
+
+
+def _refused(history: History, node: Node, pod: Pod, tenant: Tenant, now: float) -> History:
+    lagging = any(
+        other.demand and other.left == NEVER and other.admitted > history.reported
+        for other in history.tenants.values()
+        if other is not tenant
+    )
+    tick = history.tick + 1
+    lessons = learning.after_refusal(history.lessons, pod, tenant, tick, now, lagging=lagging)
+    history = history._replace(lessons=lessons)
+    if threads := learning.revealed_threads(pod):
+        return _restated(history._replace(threads=threads, probe=0), node)
+    return history
+
+
+def _admitted(history: History, node: Node, pod: Pod, tenant: Tenant) -> History:
+    if history.lessons:
+        history = history._replace(lessons=learning.after_admission(history.lessons, pod, tenant))
+    if history.probe != 0 and splits_cores(tenant.demand, 2):
+        history = history._replace(probe=0)
+    if history.threads and splits_cores(tenant.demand, history.threads) and tenant.admitted:
+        history = _restated(history._replace(threads=0), node)
+    return history
+
+
+def _restated(history: History, node: Node) -> History:
+    if not history.reading or (facts := stated(node, history.threads)) == history.reading.stated:
+        return history
+    return _compared(history, history._replace(reading=Reading(history.reading.topology, facts)))
+
+
+def _compared(before: History, after: History) -> History:
+    """Tells the lessons if the policy or the zones' amounts have changed."""
+    if not any(lesson.awaits_change for lesson in after.lessons.values()) or not before.reported:
+        return after
+    old, new = before.report, after.report
+    only_filled = False
+    if old and new and _settings(old) == _settings(new):
+        if old.free == new.free:
+            return after
+        only_filled = not any(map(any, less(new.free, old.free)))
+    elif old is new:
+        return after
+    return after._replace(lessons=learning.after_change(after.lessons, only_filled=only_filled))
+
+
+def _settings(report: Report) -> object:
+    return report.kubelet.policy, report.kubelet.scope, report.kubelet.supplies, report.sick

@@ -1,0 +1,216 @@
+"""The ledger's opening balance: the states that a node may have been in when it was reported."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import le, or_
+from typing import NamedTuple
+
+from kscheduler.api.topology import Topology
+from kscheduler.numa.kubelet.admission import ideal_width, pins
+from kscheduler.numa.kubelet.demand import INIT, NOTHING
+from kscheduler.numa.kubelet.holding import Books, Holding
+from kscheduler.numa.kubelet.node import RESTRICTED, SINGLE_NUMA_NODE, Kubelet, is_memory
+from kscheduler.numa.ledger import attribution
+from kscheduler.numa.ledger.attribution import Named, guesses, refitted, without
+from kscheduler.numa.ledger.books import holding_of, zone_set
+from kscheduler.numa.ledger.coverage import Cover
+from kscheduler.numa.ledger.placement import stored_holdings
+from kscheduler.numa.ledger.report import AGENT, Amounts, Report
+from kscheduler.numa.ledger.rte import container_zones
+from kscheduler.numa.ledger.tenant import Tenant
+from kscheduler.numa.ledger.world import ANONYMOUS, MOST_WORLDS, World, distinct_worlds, fits
+
+
+class Opening(NamedTuple):
+    worlds: Sequence[World]
+    used: Amounts = ()  # What the pods that are not located in the worlds must be part of.
+    unlocated: Mapping[str, tuple[Tenant, Named]] = {}
+    strangers: tuple[str, ...] = ()  # In the agent's report, but not among the pods that we know.
+    narrow: bool = False  # No anonymous memory spans zones.
+    faithful: bool = True  # The amounts bear every stored placement out.
+    speculative: bool = False  # Some worlds suppose that the report counts pods that are gone.
+
+
+class _Branch(NamedTuple):
+    held: Mapping[str, Holding]
+    rest: Amounts
+
+
+def named_in(report: Report, tenants: Sequence[Tenant]) -> tuple[Tenant, ...]:
+    """The pods that the agent's or koordlet's report lists."""
+    if report.reporter == AGENT:
+        return tuple(tenant for tenant in tenants if tenant.uid in report.holders)
+    by_uid = {tenant.uid: tenant for tenant in tenants}
+    # By name too, for a static pod, whose mirror has another UID.
+    first = {tenant.key: tenant for tenant in reversed(tenants) if not tenant.witnessed}
+    found = (by_uid.get(pod.uid) or first.get(key) for key, pod in report.holders.items())
+    return tuple(sorted(filter(None, found), key=lambda tenant: tenant.arrived))
+
+
+def from_books(report: Report, covered: Sequence[Tenant], speculate: bool) -> Opening:
+    assert report.books
+    key = (lambda t: t.uid) if report.reporter == AGENT else (lambda t: t.key)
+    listed = {key(tenant): tenant for tenant in covered}
+    held, strangers = {}, []
+    for name, pod in report.holders.items():
+        tenant = listed.get(name)
+        holding = holding_of(report.kubelet, pod, tenant.demand if tenant else NOTHING)
+        if any(holding) and (tenant or speculate):
+            held[tenant.uid if tenant else name] = holding
+            strangers += [] if tenant else [name]
+    world = World(report.books, held)
+    return Opening([world], strangers=tuple(strangers), speculative=bool(strangers))
+
+
+def from_amounts(
+    report: Report, topology: Topology, cover: Cover, initializing: frozenset[str], speculate: bool
+) -> Opening:
+    kubelet = report.kubelet
+    pods = [tenant for tenant in cover.pods if pins(kubelet, tenant.demand)]
+    used = _with_zoneless(report, pods)
+    named = _named_zones(kubelet, topology, pods) if pods else {}
+    stored = {t.uid: stored_holdings(kubelet, t.placement, t.uid, topology.name) for t in pods}
+    located = [
+        t
+        for t in pods
+        if stored[t.uid] or cover.partial or _hides_something(report, t, initializing)
+    ]
+    located.sort(key=lambda tenant: _looseness(kubelet, tenant, stored[tenant.uid]))
+    branches, faithful = [_Branch({}, used)], True
+    for tenant in located:
+        options = list(stored[tenant.uid])
+        branches, believed = _grown(kubelet, branches, tenant, options, named.get(tenant.uid, ()))
+        faithful &= believed or not options
+    unlocated = {t.uid: (t, named.get(t.uid, ())) for t in pods if t.uid not in branches[0].held}
+    if unlocated and len(branches) > 1:
+        others = [tenant.demand for tenant, _ in unlocated.values()]
+        roomy = [b for b in branches if attribution.leaves_room(kubelet, used, b.rest, others)]
+        branches = roomy or branches
+    speculative = speculate and not (cover.confirmed or cover.exact or unlocated)
+    speculative &= bool(pods or report.fingerprint)
+    if not unlocated:
+        branches = _without_residue(report, cover, branches, speculative)
+    narrow = cover.exact and kubelet.policy == RESTRICTED
+    worlds = [_booked(kubelet, branch, initializing, narrow) for branch in branches]
+    return Opening(
+        distinct_worlds(worlds, ids=False), used, unlocated, (), narrow, faithful, speculative
+    )
+
+
+def _with_zoneless(report: Report, pods: Sequence[Tenant]) -> Amounts:
+    """Devices that pods hold and no zone shows as used must be those with no zone."""
+    used = list(report.used)
+    for index, supply in enumerate(report.kubelet.supplies):
+        if supply.others:
+            unseen = sum(t.demand.lasting.get(supply.name, 0) for t in pods) - sum(used[index])
+            used[index] = (*used[index][:-1], max(0, min(unseen, supply.allocatable[-1])))
+    return tuple(used)
+
+
+def _named_zones(kubelet: Kubelet, topology: Topology, pods: Sequence[Tenant]) -> dict[str, Named]:
+    containers = {
+        (tenant.namespace, tenant.name, need.name): tenant.uid
+        for tenant in pods
+        for need in tenant.demand.needs
+        if need.role != INIT and any(name in kubelet.index for name, _ in need.amounts)
+    }
+    named: dict[str, Named] = {}
+    for container, zone in container_zones(topology, containers).items():
+        uid = containers[container]
+        named[uid] = (*named.get(uid, ()), (container[2], zone_set(kubelet.zones, [zone])))
+    return named
+
+
+def _hides_something(report: Report, tenant: Tenant, initializing: frozenset[str]) -> bool:
+    """Whether it matters where the pod is even while it stays."""
+    kubelet, demand = report.kubelet, tenant.demand
+    for name, amount in demand.peak.items():
+        beyond = name in kubelet.index and amount > demand.lasting.get(name, 0)
+        if beyond and (not is_memory(name) or tenant.uid in initializing):
+            return True
+    return (
+        bool(kubelet.kinds)
+        and kubelet.policy != SINGLE_NUMA_NODE
+        and ideal_width(kubelet, demand) > 1
+    )
+
+
+def _looseness(kubelet: Kubelet, tenant: Tenant, stored: Sequence[Holding]) -> tuple[bool, int]:
+    """The surest pods are located first, and wide ones last: they take what the others leave."""
+    if not stored:
+        return ideal_width(kubelet, tenant.demand) > 1, MOST_WORLDS + 1
+    return stored[0].zones(kubelet).bit_count() > 1, len(stored)
+
+
+def _grown(
+    kubelet: Kubelet, branches: list[_Branch], tenant: Tenant, stored: list[Holding], named: Named
+) -> tuple[list[_Branch], bool]:
+    """The branches with the pod located in every way that fits, and whether that is as stored."""
+    zones = reduce(or_, (zones for _, zones in named), 0)
+    stored = [holding for holding in stored if holding.zones(kubelet) & zones == zones]
+    movable = [h for h in stored if not kubelet.strict or h.zones(kubelet).bit_count() > 1]
+    sources: list[Callable[[Amounts], Iterable[Holding | None]]] = [
+        lambda rest: stored,
+        lambda rest: [refitted(kubelet, rest, holding) for holding in movable],
+        lambda rest: guesses(kubelet, rest, tenant.demand, named),
+    ]
+    for source in sources:
+        grown = [
+            _Branch({**branch.held, tenant.uid: holding}, rest)
+            for branch in branches
+            for holding in source(branch.rest)
+            if holding and (rest := without(kubelet, branch.rest, holding)) is not None
+        ]
+        if grown:
+            return grown[:MOST_WORLDS], source is sources[0]
+    return branches, False
+
+
+def _without_residue(
+    report: Report, cover: Cover, branches: list[_Branch], speculative: bool
+) -> list[_Branch]:
+    """With every pod located, what is left over may be an artefact."""
+    kubelet = report.kubelet
+    nothing = tuple((0,) * len(row) for row in report.used)
+    clean = [branch._replace(rest=nothing) for branch in branches]
+    if speculative:
+        return branches + clean
+    # A pod caught in mid-admission is charged afresh, so its part so far must not count too.
+    partial = [
+        sum(tenant.demand.lasting.get(supply.name, 0) for tenant in cover.partial)
+        for supply in kubelet.supplies
+    ]
+    if cover.partial and all(map(le, map(sum, branches[0].rest), partial)):
+        return clean
+    return [_without_overcharge(kubelet, branch) for branch in branches]
+
+
+def _without_overcharge(kubelet: Kubelet, branch: _Branch) -> _Branch:
+    """RTE charges a block that spans zones in full to each of them."""
+    blocks = (block for holding in branch.held.values() for block in holding.lasting_blocks)
+    if not (wide := reduce(or_, (b.zones for b in blocks if b.zones.bit_count() > 1), 0)):
+        return branch
+    rest = tuple(
+        tuple(0 if index in kubelet.kinds and wide >> zone & 1 else n for zone, n in enumerate(row))
+        for index, row in enumerate(branch.rest)
+    )
+    return branch._replace(rest=rest)
+
+
+def _booked(kubelet: Kubelet, branch: _Branch, initializing: frozenset[str], narrow: bool) -> World:
+    """What the report shows is charged first, and what it hides as far as there is room for it."""
+    books, held = Books(kubelet, kubelet.empty), {}
+    for uid, holding in branch.held.items():
+        lasting = holding._replace(blocks=holding.lasting_blocks)
+        held[uid] = attribution.with_cpus(kubelet, books.cpus, lasting)
+        books.charge(held[uid])
+    held[ANONYMOUS] = attribution.anonymous_holding(
+        kubelet, books.state(), branch.rest, narrow=narrow
+    )
+    books.charge(held[ANONYMOUS])
+    for uid in initializing & branch.held.keys():
+        passing = Holding(blocks=tuple(block for block in branch.held[uid].blocks if block.stage))
+        if fits(books.state(), passing):
+            books.charge(passing)
+            held[uid] = held[uid]._replace(blocks=passing.blocks + held[uid].blocks)
+    return World(books.state(), held, branch.rest)

@@ -1,0 +1,111 @@
+"""The annotation kscheduler.io/placement: what we expect the kubelet to give a pod.
+
+It tells a later reader what exporters never show: who is in which zone, what init containers
+leave held, and which zones share memory blocks.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from kscheduler.api.cpulist import format_cpulist, parse_cpulist
+from kscheduler.api.koordinator import Annotation
+from kscheduler.api.meta import Part
+from kscheduler.numa.bits import mask_of, members
+from kscheduler.numa.kubelet.holding import Block, Holding, Units
+from kscheduler.numa.kubelet.node import Kubelet
+
+VERSION = 1
+MOST_OPTIONS = 32
+
+
+class Share(Part, frozen=True):
+    """Some CPUs or devices of one zone, or one container's memory on a zone set."""
+
+    resource: str
+    zones: tuple[int, ...]
+    amount: int
+    leftover: int = 0  # How many of the CPUs or devices only init containers use.
+    stage: int = 0  # For a plain init container's memory, its place in the pod, from 1.
+
+
+class Option(Part, frozen=True):
+    zones: tuple[int, ...]
+    shares: tuple[Share, ...] = ()
+    cpus: str = ""  # Under a stock exporter, ids on the presumed layout.
+
+
+class StoredPlacement(Part, frozen=True):
+    version: int
+    uid: str
+    node: str
+    options: tuple[Option, ...]  # Every outcome still possible, the likeliest first.
+
+
+PLACEMENT: Annotation[StoredPlacement | None] = Annotation(
+    "kscheduler.io/placement", StoredPlacement, None
+)
+
+
+def annotation(
+    kubelet: Kubelet, uid: str, node: str, holdings: Iterable[Holding]
+) -> dict[str, str]:
+    options = tuple(_option(kubelet, holding) for holding in holdings)[:MOST_OPTIONS]
+    return PLACEMENT.write(StoredPlacement(VERSION, uid, node, options))
+
+
+def stored_holdings(kubelet: Kubelet, text: str, uid: str, node: str) -> tuple[Holding, ...]:
+    """None if the text is malformed, is of another version, pod or node, or misfits the machine."""
+    try:
+        stored = PLACEMENT.parse(text) if text else None
+        if stored and (stored.version, stored.uid, stored.node) == (VERSION, uid, node):
+            return tuple(_holding(kubelet, option) for option in stored.options[:MOST_OPTIONS])
+    except (ValueError, KeyError):
+        pass
+    return ()
+
+
+@lru_cache(maxsize=1024)
+def _option(kubelet: Kubelet, holding: Holding) -> Option:
+    leftovers = dict(holding.leftovers)
+    shares = [
+        Share(
+            kubelet.supplies[index].name,
+            kubelet.ids(kubelet.places[index][pool]),
+            count,
+            leftover=leftovers[index][pool] if index in leftovers else 0,
+        )
+        for index, counts in holding.units
+        for pool, count in enumerate(counts)
+        if count
+    ]
+    shares += [
+        Share(kubelet.supplies[b.kind].name, kubelet.ids(b.zones), b.size, stage=b.stage)
+        for b in holding.blocks
+    ]
+    zones = kubelet.ids(holding.zones(kubelet))
+    return Option(zones, tuple(shares), format_cpulist(members(holding.cpus)))
+
+
+@lru_cache(maxsize=1024)
+def _holding(kubelet: Kubelet, option: Option) -> Holding:
+    units: dict[int, list[int]] = {}
+    leftovers: dict[int, list[int]] = {}
+    blocks = []
+    for share in option.shares:
+        index = kubelet.index[share.resource]
+        zones = mask_of(kubelet.zones.index(zone) for zone in share.zones)
+        if not 0 <= share.leftover <= share.amount or share.stage < 0:
+            raise ValueError("an amount is out of range")
+        if index in kubelet.kinds:
+            blocks.append(Block(index, zones, share.amount, share.stage))
+            continue
+        places = kubelet.places[index]
+        for table, count in ((units, share.amount), (leftovers, share.leftover)):
+            if count:
+                table.setdefault(index, [0] * len(places))[places.index(zones)] += count
+    cpus = mask_of(parse_cpulist(option.cpus))
+    return Holding(_frozen(units), cpus, tuple(blocks), _frozen(leftovers))
+
+
+def _frozen(table: dict[int, list[int]]) -> Units:
+    return tuple(sorted((index, tuple(counts)) for index, counts in table.items()))

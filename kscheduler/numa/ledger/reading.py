@@ -1,0 +1,33 @@
+"""Tells who wrote a topology object, and reads it that way."""
+
+from dataclasses import replace
+
+from kscheduler.api import koordinator
+from kscheduler.api.agent_report import AGENT_REPORT, AgentReport
+from kscheduler.api.topology import Topology
+from kscheduler.numa.ledger import fingerprint
+from kscheduler.numa.ledger.books import read_agent, read_koordlet
+from kscheduler.numa.ledger.exporters import numa_zones, read_exporter
+from kscheduler.numa.ledger.report import Report, Stated
+
+
+def read_report(topology: Topology, stated: Stated) -> Report | None:
+    """None if it has no zones. Raises ValueError if it is malformed."""
+    if not (zones := numa_zones(topology)):
+        return None
+    try:
+        if (books := AGENT_REPORT.read(topology.annotations)) and _is_current(books, topology):
+            return read_agent(books, zones)
+    except ValueError as fault:
+        # A newer agent still writes the figures that every exporter does.
+        note = f"the agent's own report is passed over: {fault}"
+        return replace(read_exporter(topology, zones, stated), notes=(note,))
+    if koordinator.CPU_TOPOLOGY.key in topology.annotations:
+        return read_koordlet(topology, zones, stated)
+    return read_exporter(topology, zones, stated)
+
+
+def _is_current(books: AgentReport, topology: Topology) -> bool:
+    """An exporter that takes the object over leaves the agent's last annotation on it."""
+    named = {a.value for a in topology.attributes if a.name == fingerprint.ATTRIBUTE}
+    return not books.fingerprint or named <= {books.fingerprint}

@@ -1,0 +1,79 @@
+"""The kubelet's settings as a topology object and a Node's labels state them."""
+
+from kscheduler.api.agent_report import DISTRIBUTE_CPUS, FULL_PCPUS_ONLY, PREFER_CLOSEST
+from kscheduler.api.node import Node
+from kscheduler.api.quantity import is_extended
+from kscheduler.api.topology import Topology
+from kscheduler.numa.kubelet import node as model
+from kscheduler.numa.ledger.report import Stated
+
+POLICY_ATTRIBUTE = "topologyManagerPolicy"
+SCOPE_ATTRIBUTE = "topologyManagerScope"
+
+WHOLE_CORES_LABEL = f"kscheduler.io/{FULL_PCPUS_ONLY}"
+DISTRIBUTE_LABEL = f"kscheduler.io/{DISTRIBUTE_CPUS}"
+PREFER_CLOSEST_LABEL = f"kscheduler.io/{PREFER_CLOSEST}"
+_MULTITHREADING_LABEL = "feature.node.kubernetes.io/cpu-hardware_multithreading"
+
+MOST_THREADS = 8
+_THREADS = {"false": 0} | {str(threads): threads for threads in range(MOST_THREADS + 1)}
+_SWITCH = {"true": True, "false": False}
+
+_LEGACY = {
+    prefix + suffix: (policy, scope)
+    for prefix, policy in (
+        ("SingleNUMANode", model.SINGLE_NUMA_NODE),
+        ("Restricted", model.RESTRICTED),
+        ("BestEffort", model.BEST_EFFORT),
+    )
+    for suffix, scope in (
+        ("", model.CONTAINER_SCOPE),
+        ("ContainerLevel", model.CONTAINER_SCOPE),
+        ("PodLevel", model.POD_SCOPE),
+    )
+}
+
+
+def policy_and_scope(topology: Topology) -> tuple[str, str]:
+    """Each valid attribute beats the legacy field."""
+    legacy = topology.topology_policies[0] if topology.topology_policies else ""
+    policy, scope = _LEGACY.get(legacy, (model.NONE, model.CONTAINER_SCOPE))
+    for attribute in topology.attributes:
+        if attribute.name == POLICY_ATTRIBUTE and attribute.value in model.POLICIES:
+            policy = attribute.value
+        elif attribute.name == SCOPE_ATTRIBUTE and attribute.value in model.SCOPES:
+            scope = attribute.value
+    return policy, scope
+
+
+def stated(node: Node, revealed_threads: int = 0) -> Stated:
+    """`revealed_threads` comes from an SMTAlignmentError. Only a label of 0 outranks it."""
+    labels = node.labels
+    labelled = _THREADS.get(labels.get(WHOLE_CORES_LABEL, ""))
+    threads = 0 if labelled == 0 else revealed_threads or labelled or 0
+    options = model.Options(
+        whole_cores=threads > 0,
+        distribute=labels.get(DISTRIBUTE_LABEL) == "true",
+        prefer_closest=labels.get(PREFER_CLOSEST_LABEL) == "true",
+    )
+    devices = [name for name in node.status.allocatable if is_extended(name)]
+    return Stated(
+        options,
+        threads or int(labels.get(_MULTITHREADING_LABEL) == "false"),
+        tuple((name, node.capacity.get(name, 0)) for name in devices),
+        tuple((name, node.allocatable[name]) for name in devices),
+    )
+
+
+def label_faults(node: Node) -> list[str]:
+    """Our labels whose values mean nothing, and so are passed over."""
+    rules = (
+        (WHOLE_CORES_LABEL, _THREADS, "the threads per core, such as 2"),
+        (DISTRIBUTE_LABEL, _SWITCH, "true or false"),
+        (PREFER_CLOSEST_LABEL, _SWITCH, "true or false"),
+    )
+    return [
+        f"label {key} is {node.labels[key]!r}, and must be {right}"
+        for key, values, right in rules
+        if key in node.labels and node.labels[key] not in values
+    ]
