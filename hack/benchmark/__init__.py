@@ -1,0 +1,1 @@
+"""The benchmark behind hack/bench. It reads /proc, so it needs Linux."""

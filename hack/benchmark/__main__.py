@@ -1,0 +1,84 @@
+"""Measures kscheduler, and prints the figures as Markdown tables. Run nothing else meanwhile."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmark import cycle, workloads
+from benchmark.chart import chart
+from benchmark.race import race
+from benchmark.soak import soak
+from benchmark.stage import OURS, PEER
+
+HEADLINE = ["basic", "numa", "varied", "spread", "numa:500"]
+
+
+def _case(text: str) -> tuple[str, int]:
+    name, _, nodes = text.partition(":")
+    if name not in workloads.WORKLOADS or not (nodes or "1").isdigit():
+        raise argparse.ArgumentTypeError(f"use NAME[:NODES], of {', '.join(workloads.WORKLOADS)}")
+    return name, int(nodes or 5000)
+
+
+def _row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def _header(*titles: str) -> None:
+    _row(*titles)
+    _row(*["---"] * len(titles))
+
+
+def _race(args: argparse.Namespace) -> None:
+    print(f"Each cell is {OURS} / {PEER}, and then their ratio.\n")
+    _header(
+        "Workload", "Nodes", "CPU ms per pod", "Pods/s", "Peak MiB", "First bind, s", "Probe, s"
+    )
+    results = {}
+    for name, nodes in args.cases or map(_case, HEADLINE):
+        runs = race(workloads.build(name, nodes, args.pods), args.rounds, args.seconds)
+        results[f"{name}, {nodes:,} nodes"] = runs
+        pairs = list(zip(runs[OURS], runs[PEER], (1, 0, 0, 1, 2), strict=True))
+        cells = [f"{ours:.{digits}f} / {peer:.{digits}f}" for ours, peer, digits in pairs]
+        cells[:3] = [f"{cells[i]} = {pairs[i][0] / pairs[i][1]:.2f}" for i in range(3)]
+        _row(f"`{name}`", f"{nodes:,}", *cells)
+    if args.chart:
+        args.chart.write_text(chart(results))
+
+
+def _cycle(args: argparse.Namespace) -> None:
+    _header("Workload", "Nodes", "Bound", "Decisions/s", "CPU ms per pod", "Start, s", "MiB")
+    for name, nodes in args.cases or [("numa", nodes) for nodes in (500, 5000, 50000)]:
+        bound, startup, ms, mib = cycle.measure(name, nodes, args.pods)
+        figures = f"{1000 / ms:,.0f}", f"{ms:.2f}", f"{startup:.1f}", f"{mib:.0f}"
+        _row(f"`{name}`", f"{nodes:,}", f"{bound:,}", *figures)
+
+
+def _soak(args: argparse.Namespace) -> None:
+    _header("Pods come and gone", "MiB")
+    for total, mib in soak(args.pods):
+        if total % 10000 == 0:
+            _row(f"{total:,}", f"{mib:.1f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("hack/bench", description=__doc__)
+    modes = parser.add_subparsers(required=True)
+    racing = modes.add_parser("race", help="beside kube-scheduler, on a real API server (default)")
+    racing.add_argument("--rounds", type=int, default=3)
+    racing.add_argument("--seconds", type=float, default=15, help="the longest run")
+    racing.add_argument("--chart", type=Path, help="also draw the figures into this SVG file")
+    alone = modes.add_parser("cycle", help="the scheduler alone, in memory")
+    soaking = modes.add_parser("soak", help="memory while pods come and go")
+    for mode in (racing, alone):
+        names = ", ".join(workloads.WORKLOADS)
+        mode.add_argument("cases", nargs="*", type=_case, metavar="NAME[:NODES]", help=names)
+    for mode, run, pods in ((racing, _race, 3000), (alone, _cycle, 3000), (soaking, _soak, 100000)):
+        mode.add_argument("--pods", type=int, default=pods)
+        mode.set_defaults(run=run)
+    args = parser.parse_args(sys.argv[1:] or ["race"])
+    args.run(args)
+
+
+if __name__ == "__main__":
+    main()
