@@ -3,14 +3,7 @@
 from collections.abc import Iterable
 
 from kscheduler.agent.hardware import Hardware, MachineZone
-from kscheduler.agent.ownership import (
-    ALLOCATOR,
-    KOORDINATOR,
-    MANAGED_BY,
-    POLICY_ATTRIBUTE,
-    SCOPE_ATTRIBUTE,
-    owner_reference,
-)
+from kscheduler.agent.ownership import ALLOCATOR, KOORDINATOR, MANAGED_BY, owner_reference
 from kscheduler.agent.pools import Pools, packed
 from kscheduler.agent.publication import Publication
 from kscheduler.agent.settings import KubeletSettings
@@ -22,6 +15,7 @@ from kscheduler.api.node import Node
 from kscheduler.api.quantity import CPU, MEMORY, amounts, render
 from kscheduler.api.topology import Zone, ZoneResource
 from kscheduler.numa.ledger import fingerprint
+from kscheduler.numa.ledger.settings import POLICY_ATTRIBUTE, SCOPE_ATTRIBUTE
 
 ANNOTATIONS = (
     koordinator.CPU_TOPOLOGY,

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from contextlib import suppress
 from typing import NoReturn, Self
 
@@ -61,16 +62,16 @@ class Agent:
 
     async def _keep_looking(self) -> NoReturn:
         periodic_round = 0.0
+        costs = deque([0.0], maxlen=3)  # The least counts, since other work can inflate any one.
         while True:
             self._node_changed.clear()
             stamp, cpu_time = self._observer.stamp(), time.process_time()
             afresh = time.monotonic() >= periodic_round
             await self._round(afresh)
             if afresh:
-                period = (time.process_time() - cpu_time) / _IDLE_SHARE
-                periodic_round = time.monotonic() + min(
-                    max(period, _SHORTEST_PERIOD), _LONGEST_PERIOD
-                )
+                costs.append(time.process_time() - cpu_time)
+                period = min(max(min(costs) / _IDLE_SHARE, _SHORTEST_PERIOD), _LONGEST_PERIOD)
+                periodic_round = time.monotonic() + period
             await asyncio.sleep(_PAUSE_SECONDS)
             due = min(periodic_round, self._reading.retry_at, self._enforcing.retry_at)
             while (left := due - time.monotonic()) > 0 and self._observer.stamp() == stamp:
