@@ -26,7 +26,7 @@ Headers = tuple[tuple[str, str], ...]
 
 @dataclass(frozen=True, repr=False)
 class Identity:
-    headers: Headers
+    headers: str  # Whole lines of a request's head.
     tls: ssl.SSLContext
     good_until: float  # On the monotonic clock.
 
@@ -84,7 +84,8 @@ def _load(target: Target) -> Identity:
         raise KubeconfigError("the token or user name holds a line break or a control character")
     if not cluster.server.startswith("https:"):
         headers = ()  # As with kubectl, no secret is sent in the clear.
-    return Identity(headers, context, time.monotonic() + lifetime)
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers)
+    return Identity(lines, context, time.monotonic() + lifetime)
 
 
 def _read(path: str) -> bytes:

@@ -16,26 +16,34 @@ class Route:
     """The URLs hold no password, so errors may quote them."""
 
     server: URL
+    server_name: str  # The name that its certificate must bear.
     proxy: URL | None = None
-    proxy_headers: dict[str, str] | None = field(default=None, repr=False)
+    proxy_login: str = field(default="", repr=False)  # A whole line of a request's head.
+
+    @property
+    def address(self) -> str:
+        """The server's host and port."""
+        return f"{self.server.host_subcomponent}:{self.server.port}"
 
 
 def route_to(cluster: Cluster) -> Route:
     server = _url(cluster.server, "the cluster's server").with_user(None)
+    name = cluster.tls_server_name or server.raw_host or ""
     address = cluster.proxy_url or _proxy_from_environment(server)
     if not address:
-        return Route(server)
+        return Route(server, name)
     proxy = _url(address, "the proxy's address")
     if not proxy.user:
-        return Route(server, proxy)
+        return Route(server, name, proxy)
     login = basic_authorization(proxy.user, proxy.password or "")
-    return Route(server, proxy.with_user(None), {"Proxy-Authorization": login})
+    return Route(server, name, proxy.with_user(None), f"Proxy-Authorization: {login}\r\n")
 
 
 def _url(text: str, what: str) -> URL:
     with suppress(ValueError):
         url = URL(text)
-        if url.scheme in ("http", "https") and url.host:
+        if url.scheme in ("http", "https") and url.raw_host:
+            url.raw_host.encode("idna")  # As the resolver will. It refuses an empty label.
             return url
     raise KubeconfigError(f"{what} must be an https:// or http:// URL")
 

@@ -12,18 +12,18 @@ import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import NamedTuple
+from urllib.parse import urlencode
 
-import aiohttp
 import msgspec
-from aiohttp.connector import Connection
-from yarl import URL
 
 from kscheduler import __version__
 from kscheduler.framework.client import ApiError
 from kscheduler.kube import metrics
+from kscheduler.kube.connection import Connection
 from kscheduler.kube.credentials import Credentials, Identity
 from kscheduler.kube.pacing import RateLimiter
+from kscheduler.kube.pool import Pool
 from kscheduler.kube.route import route_to
 
 log = logging.getLogger(__name__)
@@ -31,10 +31,8 @@ log = logging.getLogger(__name__)
 TRACE = logging.DEBUG - 5  # The level at which each request is logged.
 JSON = "application/json"
 REQUEST_SECONDS = 70.0  # The server gives up after 60 s, and its word is worth waiting for.
-_CONNECT_SECONDS = 10.0
 _ATTEMPTS = 10
 _MAX_RETRY_AFTER = 60
-_FAILURES = (aiohttp.ClientError, OSError)
 
 Query = Mapping[str, str]
 
@@ -55,37 +53,29 @@ class Fence:
         return time.monotonic() >= self.deadline
 
 
-class _FencedConnector(aiohttp.TCPConnector):
-    """Checks the fence last of all: waiting for a turn or a connection can outlast a lease."""
-
-    def __init__(self, fence: Fence) -> None:
-        super().__init__(limit=0)
-        self._fence = fence
-
-    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
-        connection = await super().connect(req, *args, **kwargs)
-        if req.method != "GET" and self._fence.closed:
-            connection.release()
-            raise ApiError(403, "not sent: this process does not hold the lease")
-        return connection
+class _Request(NamedTuple):
+    method: str
+    target: str
+    patience: float
+    body: bytes = b""
+    content_type: str = JSON
 
 
 class Transport:
     def __init__(self, credentials: Credentials, limiter: RateLimiter, fence: Fence) -> None:
-        self._credentials, self._limiter = credentials, limiter
-        self._route = route_to(credentials.target.cluster)
-        self.server = str(self._route.server).rstrip("/")
-        self._host = f"{self._route.server.host}:{self._route.server.port}"
-        self._server_name = credentials.target.cluster.tls_server_name or None
-        self._session = aiohttp.ClientSession(
-            connector=_FencedConnector(fence),
-            headers={"User-Agent": f"kscheduler/{__version__}", "Accept": JSON},
-            skip_auto_headers=["Accept-Encoding"],  # gzip costs the server more than it saves.
-            cookie_jar=aiohttp.DummyCookieJar(),
+        self._credentials, self._limiter, self._fence = credentials, limiter, fence
+        self._route = route = route_to(credentials.target.cluster)
+        self.server = str(route.server).rstrip("/")
+        self._pool = Pool(route)
+        self._host, self._prefix = route.address, route.server.raw_path.rstrip("/")
+        self._headers = (
+            f"Host: {route.server.raw_authority.removesuffix(':443')}\r\n"
+            f"User-Agent: kscheduler/{__version__}\r\nAccept: {JSON}\r\n"
         )
 
     async def close(self) -> None:
-        await self._session.close()
+        self._pool.close()
+        await asyncio.sleep(0)  # The loop closes the sockets on its next round.
 
     async def request(
         self,
@@ -98,14 +88,16 @@ class Transport:
         throttled: bool = True,
     ) -> bytes:
         """The body of a successful answer. `path` must be URL-encoded; `body` is sent as JSON."""
-        data = None if body is None else msgspec.json.encode(body)
+        data = b"" if body is None else msgspec.json.encode(body)
+        request = _Request(method, self._target(path, query), REQUEST_SECONDS, data, content_type)
         if throttled:
-            await self._wait_for_turn(method)
+            delay = self._limiter.reserve()
+            _throttled(method, self._host)(delay)
+            if delay:
+                await asyncio.sleep(delay)
         try:
-            url = self._url(path, query)
-            async with await self._open(method, url, data, content_type, REQUEST_SECONDS) as answer:
-                return await answer.read()
-        except _FAILURES as error:
+            return await self._read(await self._open(request))
+        except OSError as error:
             raise self._no_answer(error) from error
 
     async def lines(
@@ -113,97 +105,107 @@ class Transport:
     ) -> AsyncGenerator[list[bytes], None]:
         """A streamed answer, in batches of whole lines. Fails if silent for `patience` seconds."""
         try:
-            url = self._url(path, query)
-            async with await self._open("GET", url, None, JSON, patience) as answer:
+            connection = await self._open(_Request("GET", self._target(path, query), patience))
+            try:
                 partial = b""
-                while chunk := await answer.content.readany():
+                while chunk := await connection.read_some():
                     *whole, partial = (partial + chunk).split(b"\n")
                     yield whole
-        except _FAILURES as error:
+            finally:
+                self._pool.release(connection)
+        except OSError as error:
             raise self._no_answer(error) from error
 
-    def _url(self, path: str, query: Query | None) -> URL:
-        url = URL(self.server + path, encoded=True)
-        return url.with_query(query) if query else url
+    def _target(self, path: str, query: Query | None) -> str:
+        if " " in path or not path.isprintable():
+            raise ApiError(400, f"{path!r} is not a path on the API server")
+        return self._prefix + (f"{path}?{urlencode(query)}" if query else path)
 
-    async def _wait_for_turn(self, method: str) -> None:
-        delay = self._limiter.reserve()
-        _throttled(method, self._host)(delay)
-        if delay:
-            await asyncio.sleep(delay)
-
-    async def _open(
-        self, method: str, url: URL, data: bytes | None, content_type: str, patience: float
-    ) -> aiohttp.ClientResponse:
+    async def _open(self, request: _Request) -> Connection:
+        """A connection on which a successful answer has begun."""
         for attempt in range(1, _ATTEMPTS + 1):
             identity = await self._credentials.current()
-            answer = await self._send(identity, method, url, data, content_type, patience)
-            if answer.status < 300:
-                return answer
-            async with answer:
-                refusal = _refusal(answer.status, await answer.read())
-            if attempt == _ATTEMPTS or not await self._prepare_retry(identity, answer):
+            connection = await self._send(request, identity)
+            if connection.status < 300:
+                return connection
+            status, wait = connection.status, connection.headers.get(b"retry-after", b"")
+            refusal = _refusal(status, await self._read(connection))
+            if attempt == _ATTEMPTS or not await self._may_retry(request, identity, status, wait):
                 break
         raise refusal
 
-    async def _send(
-        self,
-        identity: Identity,
-        method: str,
-        url: URL,
-        data: bytes | None,
-        content_type: str,
-        patience: float,
-    ) -> aiohttp.ClientResponse:
-        start = time.monotonic()
+    async def _read(self, connection: Connection) -> bytes:
         try:
-            answer = await self._session.request(
-                method,
-                url,
-                data=data,
-                headers=(*identity.headers, ("Content-Type", content_type)),
-                ssl=identity.tls,
-                server_hostname=self._server_name,
-                proxy=self._route.proxy,
-                proxy_headers=self._route.proxy_headers,
-                timeout=_timeout(patience),
-                allow_redirects=False,
-            )
-        except _FAILURES:
+            return await connection.read_all()
+        finally:
+            self._pool.release(connection)
+
+    async def _send(self, request: _Request, identity: Identity) -> Connection:
+        start, method = time.monotonic(), request.method
+        try:
+            connection = await self._exchange_anywhere(request, identity)
+        except OSError:
             _counted("<error>", method, self._host)()
             raise
         took = time.monotonic() - start
-        _counted(answer.status, method, self._host)()
+        _counted(connection.status, method, self._host)()
         _timed(method, self._host)(took)
-        log.log(TRACE, "%s %s: %d in %.3f s", method, url, answer.status, took)
-        return answer
+        log.log(TRACE, "%s %s: %d in %.3f s", method, request.target, connection.status, took)
+        return connection
 
-    async def _prepare_retry(self, identity: Identity, answer: aiohttp.ClientResponse) -> bool:
-        if answer.status == 401:
+    async def _exchange_anywhere(self, request: _Request, identity: Identity) -> Connection:
+        if idle := self._pool.reuse(identity.tls):
+            try:
+                return await self._exchange(idle, request, identity)
+            except ConnectionError:  # The server may have closed it just as we wrote.
+                if request.method != "GET":
+                    raise
+        return await self._exchange(await self._pool.open(identity.tls), request, identity)
+
+    async def _exchange(
+        self, connection: Connection, request: _Request, identity: Identity
+    ) -> Connection:
+        head = (
+            f"{request.method} {request.target} HTTP/1.1\r\n{self._headers}{identity.headers}"
+            f"Content-Type: {request.content_type}\r\nContent-Length: {len(request.body)}\r\n\r\n"
+        )
+        try:
+            # Checked last of all: the wait for a turn or for a connection can outlast a lease.
+            if request.method != "GET" and self._fence.closed:
+                raise ApiError(403, "not sent: this process does not hold the lease")
+            await connection.exchange(head.encode() + request.body, request.patience)
+        except BaseException:
+            self._pool.release(connection)
+            self._pool.close_idle()  # Whatever broke or stalled this one may affect them too.
+            raise
+        return connection
+
+    async def _may_retry(
+        self, request: _Request, identity: Identity, status: int, wait: bytes
+    ) -> bool:
+        """Returns when it is time for the next attempt."""
+        if status == 401:
             return await self._credentials.replace_refused(identity)
-        asked = answer.headers.get("Retry-After", "")
-        if answer.status == 429 or (answer.status >= 500 and answer.method == "GET" and asked):
-            await asyncio.sleep(min(int(asked), _MAX_RETRY_AFTER) if asked.isdecimal() else 1)
+        if status == 429 or (status >= 500 and request.method == "GET" and wait):
+            await asyncio.sleep(min(float(wait), _MAX_RETRY_AFTER) if wait.isdigit() else 1)
             return True
         return False
 
-    def _no_answer(self, error: BaseException) -> ApiError:
+    def _no_answer(self, error: OSError) -> ApiError:
+        if isinstance(error, TimeoutError):
+            self._pool.close_idle()  # The path to the server may be dead, for them too.
         via = f" through the proxy {self._route.proxy}" if self._route.proxy else ""
         return ApiError(0, f"cannot reach the API server at {self.server}{via}: {_cause(error)}")
 
 
-def _cause(error: BaseException) -> str:
+def _cause(error: OSError) -> str:
     if isinstance(error, TimeoutError):
         return "no answer in time"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
-        return f"its certificate is not trusted: {reason}"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        cause = error.os_error
-        if isinstance(cause, ssl.SSLError) or not cause.errno or cause.errno < 0:
-            return str(cause) or "the connection was closed"
-        return os.strerror(cause.errno)
-    return " ".join(str(error).split()) or type(error).__name__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message}"
+    if error.errno and error.errno > 0 and not isinstance(error, ssl.SSLError):
+        return os.strerror(error.errno)
+    return error.strerror or str(error) or "the connection was closed"
 
 
 def _refusal(code: int, body: bytes) -> ApiError:
@@ -212,10 +214,6 @@ def _refusal(code: int, body: bytes) -> ApiError:
     except (msgspec.DecodeError, UnicodeError):  # Such as a proxy's error page.
         message = " ".join(body[:200].decode(errors="replace").split())
     return ApiError(code, message or f"HTTP status {code}")
-
-
-def _timeout(patience: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS, sock_read=patience)
 
 
 # Looking up a labelled metric costs several times as much as updating it.

@@ -1,0 +1,129 @@
+"""One HTTP/1.1 connection, which carries one exchange at a time.
+
+Two requests for each pod are the scheduler's largest cost, and aiohttp's client spends more than
+three times as much CPU on each. The API server needs none of what that pays for: no cookies,
+redirects, compression or streamed uploads. Answers are parsed by llhttp, through httptools.
+"""
+
+import asyncio
+import ssl
+from typing import cast
+
+import httptools
+
+
+class Connection(asyncio.Protocol):
+    """Every failure is an OSError, after which the connection is of no more use."""
+
+    status: int  # Of the current answer, as are the headers.
+    headers: dict[bytes, bytes]  # Names in lower case.
+    _transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
+        self._body: list[bytes] = []
+        self._complete = True
+        self._patience = 0.0
+        self._waiter: asyncio.Future[None] | None = None
+        self._failure: OSError | None = None
+
+    @property
+    def reusable(self) -> bool:
+        return self._complete and self._failure is None
+
+    async def exchange(self, request: bytes, patience: float) -> None:
+        """Send a request and wait for the answer's head. No silence may exceed `patience`."""
+        self.status, self.headers, self._body = 0, {}, []
+        self._complete, self._patience = False, patience
+        if self._failure is None:
+            self._transport.write(request)
+        while not self.status:
+            await self._more()
+
+    async def read_all(self) -> bytes:
+        while not self._complete:
+            await self._more()
+        return self._take()
+
+    async def read_some(self) -> bytes:
+        """As much of the body as has come. Empty at its end."""
+        while not (self._body or self._complete):
+            await self._more()
+        return self._take()
+
+    async def enter_tunnel(self, context: ssl.SSLContext | None, host: str) -> None:
+        """Begin afresh, once a proxy has accepted a CONNECT."""
+        self._parser, self._complete = httptools.HttpResponseParser(self), True
+        if context:
+            loop = asyncio.get_running_loop()
+            secured = await loop.start_tls(self._transport, self, context, server_hostname=host)
+            self._transport = cast(asyncio.Transport, secured)
+
+    def close(self, why: OSError | None = None) -> None:
+        self._failure = self._failure or why or ConnectionError("the connection was closed")
+        self._parser = None
+        self._transport.abort()
+        self._wake()
+
+    def _take(self) -> bytes:
+        body, self._body = self._body, []
+        return b"".join(body)
+
+    async def _more(self) -> None:
+        if self._failure:
+            raise self._failure
+        loop = asyncio.get_running_loop()
+        self._waiter = loop.create_future()
+        timer = loop.call_later(self._patience, self._give_up)
+        try:
+            await self._waiter
+        finally:
+            timer.cancel()
+
+    def _give_up(self) -> None:
+        self.close(TimeoutError())
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    # Called by the event loop.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self._complete or self._parser is None:  # Nobody asked for this.
+            self.close()
+            return
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self.close(ConnectionError("its answer is not HTTP"))
+        self._wake()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if not (self._complete or self._failure or exc) and self.status:
+            # A body of no stated length ends with the connection.
+            self._complete = not self.headers.keys() & {b"content-length", b"transfer-encoding"}
+        self.close(exc if isinstance(exc, OSError) else None)
+
+    # Called by the parser.
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        assert self._parser
+        if (status := self._parser.get_status_code()) >= 200:  # Lower ones precede the answer.
+            self.status = status
+
+    def on_body(self, body: bytes) -> None:
+        self._body.append(body)
+
+    def on_message_complete(self) -> None:
+        assert self._parser
+        if self.status:
+            self._complete = True
+            if not self._parser.should_keep_alive():
+                self._failure = ConnectionError("the server wants no further request")
