@@ -5,9 +5,11 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import uvloop
@@ -21,6 +23,7 @@ from kscheduler.kube.client import KubeClient
 from kscheduler.kube.credentials import Credentials
 from kscheduler.kube.kubeconfig import locate
 from kscheduler.kube.leader import LeaseLostError
+from kscheduler.scheduler.explanation import explain_named
 from kscheduler.scheduler.wiring import Service, connected
 from kscheduler.server.settings import Serving
 
@@ -38,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until there is work to finish first.
     logs.start(args)
     gc.set_threshold(*_GC_THRESHOLDS)
     registry = plugin_flag.registry(args)
@@ -94,8 +98,9 @@ async def _endpoints(
 
     disable_created_metrics()  # type: ignore[no-untyped-call]
     REGISTRY.register(service.scheduler)
+    questions = {"/explain/{namespace}/{name}": partial(explain_named, service.scheduler)}
     async with (
         KubeClient(credentials, _REVIEW_QPS, _REVIEW_BURST) as client,
-        serve(serving, Reviewer(client), lambda: service.ready, {}),
+        serve(serving, Reviewer(client), lambda: service.ready, questions),
     ):
         yield

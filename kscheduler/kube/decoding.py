@@ -1,5 +1,6 @@
 """From the server's bytes to typed objects, in one pass unless one of them is malformed."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -14,6 +15,8 @@ T = TypeVar("T", bound=Object)
 Item = TypeVar("Item")
 
 _UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_DEEPEST = 100
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 class _ListMetadata(msgspec.Struct, rename="camel"):
@@ -41,7 +44,10 @@ class Page(Generic[T]):
 def decode(data: bytes | msgspec.Raw, shape: type[Item]) -> Item:
     """Raises ApiError, with the status of a bad gateway, if the answer has another shape."""
     try:
-        return msgspec.json.decode(data, type=shape)
+        try:
+            return msgspec.json.decode(data, type=shape)
+        except RecursionError:
+            return msgspec.json.decode(_pruned(bytes(data)), type=shape)
     except _UNDECODABLE as error:
         raise ApiError(502, f"the API server's answer makes no sense: {error}") from None
 
@@ -76,6 +82,26 @@ def _salvage(kind: Kind[T], item: msgspec.Raw) -> T | Malformed:
         return msgspec.json.decode(item, type=kind.type)
     except _UNDECODABLE as error:
         return Malformed(decode(item, Object).metadata, str(error))
+
+
+def _pruned(data: bytes) -> bytes:
+    """JSON with `null` for what is nested too deeply.
+
+    The server stores 10,000 levels, and Python cannot even skip that many. One such object would
+    otherwise make its whole list unreadable.
+    """
+    kept: list[bytes] = []
+    start = depth = 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == _DEEPEST:
+                kept += (data[start : token.start()], b"null")
+        elif token[0] in (b"]", b"}"):
+            if depth == _DEEPEST:
+                start = token.end()
+            depth -= 1
+    return b"".join([*kept, data[start:]])
 
 
 @cache

@@ -24,6 +24,7 @@ from kscheduler.kube.transport import Fence, Transport
 log = logging.getLogger(__name__)
 
 _OUR_MARK = "_kscheduler-"
+_RELEASE_SECONDS = 10.0
 
 Lease = dict[str, Any]  # Untyped, so that an update keeps the fields that we do not know.
 
@@ -73,7 +74,7 @@ class Elector:
         """Let a standby take over at once. Nothing of ours may be in flight."""
         self._step_down()
         try:
-            async with asyncio.timeout(self._settings.renew_deadline):
+            async with asyncio.timeout(_RELEASE_SECONDS):
                 if (lease := await self._read()) and self._holder == self.identity:
                     await self._write(lease, {"holderIdentity": "", "leaseDurationSeconds": 1})
                     log.info("Released the lease %s", self._name)

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -88,6 +89,20 @@ def test_a_malformed_object_costs_nothing_else(api, mirror_of):
     api.delete("NodeResourceTopology", "watched")
     mirror.wait_for("listed", "sound")
     assert mirror.lists == 1
+
+
+def test_an_object_nested_beyond_pythons_reach_is_read(api, cluster, mirror_of):
+    def store(name):
+        deep = '{"a\\"[":' * 3000 + '"}"' + "}" * 3000
+        manifest = json.dumps(topology(name, extra="DEEP", topologyPolicies=["None"]))
+        key = f"/registry/{TOPOLOGY.group}/{TOPOLOGY.plural}/{name}"
+        cluster.etcd.put(key, manifest.replace('"DEEP"', deep).encode())
+
+    store("listed")
+    mirror = mirror_of(TOPOLOGY)
+    store("watched")
+    mirror.wait_for("listed", "watched")
+    assert {each.topology_policies for each in mirror.objects.values()} == {("None",)}
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])

@@ -24,6 +24,7 @@ def process_left_as_found(monkeypatch, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     monkeypatch.setattr(run.gc, "set_threshold", lambda *_: None)
+    monkeypatch.setattr(run.signal, "signal", lambda *_: None)
     monkeypatch.setattr(logging.root, "handlers", [])
     level = logging.root.level
     yield
