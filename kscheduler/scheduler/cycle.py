@@ -1,9 +1,11 @@
 """The part of the scheduling cycle that changes nothing: from PreFilter to the chosen node."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from random import Random
 
 import numpy as np
+from cachetools import LRUCache
 
 from kscheduler.api.pod import Pod
 from kscheduler.cache.nominations import Nominations
@@ -12,6 +14,7 @@ from kscheduler.framework.arrays import Rows
 from kscheduler.framework.diagnosis import Diagnosis, Refusal
 from kscheduler.framework.node_info import NodeInfo
 from kscheduler.framework.nodes import Nodes
+from kscheduler.framework.plugin import FilterPlugin
 from kscheduler.framework.state import CycleState
 from kscheduler.framework.status import SUCCESS, Code, Status
 from kscheduler.scheduler.answers import Answers
@@ -35,6 +38,7 @@ class Cycle:
     def __init__(self, nodes: NodeTable, nominations: Nominations, random: Random) -> None:
         self._nodes, self._nominations, self._random = nodes, nominations, random
         self._answers = Answers(nodes)
+        self._held: LRUCache[Hashable, dict[tuple[FilterPlugin, Hashable], Status]] = LRUCache(4096)
 
     def decide(self, pipeline: Pipeline, pod: Pod, *, explain: bool = False) -> Decision:
         """`explain` gives a diagnosis and scores in any case. Raises PluginError."""
@@ -104,9 +108,7 @@ class Cycle:
         self, pipeline: Pipeline, state: CycleState, pod: Pod, info: NodeInfo
     ) -> Objection | None:
         """The checks that cost too much to make on every feasible node."""
-        if self._nominations.pods_on(info.name) and (
-            objection := self._beside_nominated(pipeline, state, pod, self._one(info))
-        ):
+        if objection := self._held_for_others(pipeline, state, pod, info):
             return objection
         before = dict(state.annotations), state.zones, state.bind_in_order
         for plugin in pipeline.filter:
@@ -116,6 +118,21 @@ class Cycle:
                     state.annotations, state.zones, state.bind_in_order = before
                     return plugin, status
         return None
+
+    def _held_for_others(
+        self, pipeline: Pipeline, state: CycleState, pod: Pod, info: NodeInfo
+    ) -> Objection | None:
+        """In a burst of preemptors, each meets the nodes emptied for the others: remember those."""
+        if not (ahead := self._nominations.ahead_of(pod, info.name)):
+            return None
+        key = (pipeline, info, info.version, *[other.uid for other in ahead])
+        for (plugin, signature), status in self._held.get(key, {}).items():
+            if plugin.name not in state.skipped and signature == call(plugin.signature, state, pod):
+                return plugin, status
+        objection = self._beside_nominated(pipeline, state, pod, self._one(info))
+        if objection and (signature := call(objection[0].signature, state, pod)) is not None:
+            self._held.setdefault(key, {})[objection[0], signature] = objection[1]
+        return objection
 
     def _beside_nominated(
         self, pipeline: Pipeline, state: CycleState, pod: Pod, node: Nodes

@@ -101,9 +101,10 @@ class _Pods(_Required):
     def _pending(self, pod: Pod) -> None:
         parts = self._parts
         entry = parts.queue.entries.get(pod.uid)
-        # Once we know a pod, our own word on its nomination is newer than its status.
-        if node := parts.nominations.node_of(pod.uid) if entry else pod.status.nominated_node_name:
-            parts.nominations.set(pod, node)
+        node = pod.status.nominated_node_name
+        if entry and (entry.attempts or node == entry.pod.status.nominated_node_name):
+            node = parts.nominations.node_of(pod.uid)  # Our own word is newer than the status.
+        parts.nominations.set(pod, node)
         action, old = (Action.UPDATE, entry.pod) if entry else (Action.ADD, None)
         parts.queue.put(pod, lambda: parts.announce(Change(PENDING_POD, action, old, pod)))
 
