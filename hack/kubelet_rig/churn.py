@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -77,13 +78,15 @@ def churn(cluster: Cluster, specs: list[Json], trial: Trial, rng: Random) -> Jso
                 for pod in api.get(_PODS)["items"]:
                     if pod["status"]["phase"] == "Failed":
                         refused[pod["status"]["reason"]] += 1
+                        [node] = (n for n in nodes if n.name == pod["spec"]["nodeName"])
+                        _show("refused", pod, node, exporter.read(api, node))
                         _delete(api, pod, grace=0)
             _settle(api, scheduler, report, trial.report_period)
         left = {pod["metadata"]["name"]: pod for pod in api.get(_PODS)["items"]}
         refused.update(p["status"]["reason"] for p in left.values() if "reason" in p["status"])
         unbound = {name for name, pod in left.items() if "nodeName" not in pod["spec"]}
         pending = [pod for wave in waves for pod in wave if pod["metadata"]["name"] in unbound]
-        stranded = [p for p in pending if any(_offers(r, p) and r.admit(p) for r in recorders)]
+        stranded = [p for p in pending if _is_stranded(p, left, api, recorders)]
     created = trial.waves * trial.pods_per_wave
     return {
         "created": created,
@@ -93,6 +96,21 @@ def churn(cluster: Cluster, specs: list[Json], trial: Trial, rng: Random) -> Jso
         "pending": len(pending),
         "stranded": len(stranded),
     }
+
+
+def _is_stranded(pod: Json, left: dict[str, Json], api: Api, recorders: list[Recorder]) -> bool:
+    for recorder in recorders:
+        report = exporter.read(api, recorder.node)
+        if _offers(recorder, pod) and recorder.admit(pod):
+            _show("stranded", left[pod["metadata"]["name"]], recorder.node, report)
+            return True
+    return False
+
+
+def _show(verdict: str, pod: Json, node: Node, report: Json) -> None:
+    """What it takes to trace a miss, as one line on standard error."""
+    setup = {"id": node.name, "kubelet": node.config, "machine": node.machine}
+    print(json.dumps({verdict: pod, "node": setup, "report": report}), file=sys.stderr)
 
 
 def _offers(recorder: Recorder, pod: Json) -> bool:

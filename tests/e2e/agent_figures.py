@@ -35,10 +35,12 @@ def seconds_until_reported(node, number):
 def idle(node):
     time.sleep(10)
     before, used = node.stored(), cpu_seconds(node.process.pid)
-    time.sleep(IDLE_SECONDS)
+    for _ in range(IDLE_SECONDS // 10):  # The API server closes a connection that is long idle.
+        time.sleep(10)
+        after = node.stored()
     return {
         "idle_percent": round(100 * (cpu_seconds(node.process.pid) - used) / IDLE_SECONDS, 2),
-        "idle_writes": node.stored() != before,
+        "idle_writes": after != before,
         "peak_mib": round(node.peak_mib()),
     }
 
