@@ -1,8 +1,8 @@
 """What the device, CPU and memory managers give to a container, once it has its hint."""
 
 from collections.abc import Sequence
-from operator import add, or_, sub
 from functools import reduce
+from operator import add, or_, sub
 from typing import NamedTuple
 
 from kscheduler.api.quantity import CPU

@@ -56,13 +56,19 @@ class Ledger:
     def uncertain(self) -> bool:
         return len(self.states) > 1 or self.floor is not None or bool(self.report.sick)
 
+    @property
+    def outlook(self) -> int:
+        """A hash of all that its predictions depend on."""
+        return hash((self.kubelet, *self.states, self.floor, self.report.sick))
+
     @cached_property
     def least(self) -> Amounts:
         """What a pod that takes one zone is sure to find in each."""
-        rooms = list(floor.least([floor.room(self.kubelet, state) for state in self.states]))
+        least = floor.least([floor.room(self.kubelet, state) for state in self.states])
         for index, count in self.report.sick:
-            rooms[index] = tuple(max(0, n - count) for n in rooms[index])
-        return tuple(rooms)
+            healthy = tuple(max(0, n - count) for n in least[index])
+            least = (*least[:index], healthy, *least[index + 1 :])
+        return least
 
     @cached_property
     def most(self) -> Amounts:
@@ -103,7 +109,7 @@ def derive(
     for tenant in _newcomers(added, history.tick + len(assumed)):
         belief = course.arrive(belief, tenant) if pins(report.kubelet, tenant.demand) else belief
     belief = course.fan_out(belief)
-    return Ledger(
+    ledger = Ledger(
         report,
         distinct_states(belief.worlds, ids=report.books is not None),
         None if history.overdue else belief.floor,
@@ -113,6 +119,9 @@ def derive(
         belief.vague and not history.overdue,
         confirmed,
     )
+    if not (evicted or added):
+        reading.memos["outlook"] = ledger.outlook
+    return ledger
 
 
 def _newcomers(pods: Sequence[Pod], tick: int) -> list[Tenant]:
@@ -202,6 +211,8 @@ def _replay(reading: Reading, course: Course, events: Sequence[Event], keep: int
     # All that a step reads of a tenant and that can change: a confirmed bind changes none of it.
     marks = [(step, t.uid, t.admitted == NEVER, t.witnessed or t.placement) for step, t in events]
     earlier, earlier_marks, kept = reading.memos.get("replay", (None, [], {}))
+    if earlier is course and len(events) in kept and earlier_marks[: len(events)] == marks:
+        return kept[len(events)]  # type: ignore[no-any-return]
     usable = {n: b for n, b in kept.items() if earlier is course and earlier_marks[:n] == marks[:n]}
     done = max(usable, default=0)
     belief: Belief = usable[done] if usable else course.begin()

@@ -28,10 +28,14 @@ _MOST_DEPARTED = 48
 class Reading:
     """A topology object with what else is stated about its node, read when first needed."""
 
-    def __init__(self, topology: Topology | Malformed, stated: Stated) -> None:
+    def __init__(
+        self, topology: Topology | Malformed, stated: Stated, former: "Reading | None"
+    ) -> None:
         self.topology = topology
         self.stated = stated
         self.memos: dict[str, Any] = {}  # The last result of each step of the derivation.
+        # The last ledger derived from the report before, to tell whether this one is any news.
+        self.former_outlook = former.memos.get("outlook") if former else None
 
     @cached_property
     def report(self) -> Report | str | None:
@@ -55,6 +59,7 @@ class History(NamedTuple):
     overdue: bool = False  # No report has cleared up what happened then, for too long.
     boot: str = ""
     lessons: Lessons = {}
+    refusals: int = 0
     threads: int = 0  # Per core, as an SMTAlignmentError revealed.
     # Whether a kubelet takes an odd number of CPUs is hidden, so one such pod goes ahead of the
     # others. None: none has yet. 0: that is over. Else: until when its verdict is waited for.
@@ -87,7 +92,9 @@ def report_seen(
     history: History, node: Node, topology: Topology | Malformed | None, now: float
 ) -> History:
     tick, first = history.tick + 1, not history.reported
-    reading = Reading(topology, stated(node, history.threads)) if topology else None
+    reading = (
+        Reading(topology, stated(node, history.threads), history.reading) if topology else None
+    )
     later = history._replace(
         tick=tick, reading=reading, reported=tick, reported_at=now, first_report=first
     )
@@ -107,6 +114,11 @@ def pod_assumed(history: History, node: Node, pod: Pod, now: float) -> History:
         if hidden and history.reading and not history.reading.stated.threads:
             return history._replace(probe=now + PROBE_SECONDS)
     return history
+
+
+def bind_abandoned(history: History, pod: Pod) -> History:
+    probed = history.probe and splits_cores(demand_of(pod), 2)
+    return history._replace(probe=None) if probed else history
 
 
 def pod_seen(
@@ -196,7 +208,7 @@ def _refused(history: History, node: Node, pod: Pod, tenant: Tenant, now: float)
     )
     tick = history.tick + 1
     lessons = learning.after_refusal(history.lessons, pod, tenant, tick, now, lagging=lagging)
-    history = history._replace(lessons=lessons)
+    history = history._replace(lessons=lessons, refusals=history.refusals + 1)
     if threads := learning.revealed_threads(pod):
         return _restated(history._replace(threads=threads, probe=0), node)
     return history
@@ -215,7 +227,9 @@ def _admitted(history: History, node: Node, pod: Pod, tenant: Tenant) -> History
 def _restated(history: History, node: Node) -> History:
     if not history.reading or (facts := stated(node, history.threads)) == history.reading.stated:
         return history
-    return _compared(history, history._replace(reading=Reading(history.reading.topology, facts)))
+    return _compared(
+        history, history._replace(reading=Reading(history.reading.topology, facts, None))
+    )
 
 
 def _compared(before: History, after: History) -> History:

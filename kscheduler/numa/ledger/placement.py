@@ -10,6 +10,7 @@ from functools import lru_cache
 from kscheduler.api.cpulist import format_cpulist, parse_cpulist
 from kscheduler.api.koordinator import Annotation
 from kscheduler.api.meta import Part
+from kscheduler.api.pod import Pod
 from kscheduler.numa.bits import mask_of, members
 from kscheduler.numa.kubelet.holding import Block, Holding, Units
 from kscheduler.numa.kubelet.node import Kubelet
@@ -53,15 +54,28 @@ def annotation(
     return PLACEMENT.write(StoredPlacement(VERSION, uid, node, options))
 
 
-def stored_holdings(kubelet: Kubelet, text: str, uid: str, node: str) -> tuple[Holding, ...]:
-    """None if the text is malformed, is of another version, pod or node, or misfits the machine."""
+def stored_zones(pod: Pod) -> list[tuple[int, ...]]:
+    """The zone sets that a bound pod may have, the likeliest first; none if we did not place it."""
+    options = _options(pod.annotations.get(PLACEMENT.key, ""), pod.uid, pod.node_name)
+    return list(dict.fromkeys(option.zones for option in options))
+
+
+def _options(text: str, uid: str, node: str) -> tuple[Option, ...]:
+    """None if the text is malformed, or is of another version, pod or node."""
     try:
         stored = PLACEMENT.parse(text) if text else None
-        if stored and (stored.version, stored.uid, stored.node) == (VERSION, uid, node):
-            return tuple(_holding(kubelet, option) for option in stored.options[:MOST_OPTIONS])
+    except ValueError:
+        return ()
+    ours = stored and (stored.version, stored.uid, stored.node) == (VERSION, uid, node)
+    return stored.options[:MOST_OPTIONS] if stored and ours else ()
+
+
+def stored_holdings(kubelet: Kubelet, text: str, uid: str, node: str) -> tuple[Holding, ...]:
+    """None if the annotation misfits the machine."""
+    try:
+        return tuple([_holding(kubelet, option) for option in _options(text, uid, node)])
     except (ValueError, KeyError):
-        pass
-    return ()
+        return ()
 
 
 @lru_cache(maxsize=1024)

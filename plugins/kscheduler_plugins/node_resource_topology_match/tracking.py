@@ -1,0 +1,93 @@
+"""Keeps each node's History, and derives its ledger."""
+
+from prometheus_client import Counter
+
+from kscheduler.api.meta import Malformed
+from kscheduler.api.node import NODE
+from kscheduler.api.pod import POD
+from kscheduler.api.topology import TOPOLOGY
+from kscheduler.framework import Action, Change, NodeInfo, Tracker
+from kscheduler.numa.kubelet.causes import SMT_ALIGNMENT, TOPOLOGY_AFFINITY, UNEXPECTED
+from kscheduler.numa.kubelet.demand import demand_of
+from kscheduler.numa.kubelet.node import NONE
+from kscheduler.numa.ledger import history as events
+from kscheduler.numa.ledger.derivation import Ledger, derive
+from kscheduler.numa.ledger.history import History
+from kscheduler.numa.ledger.placement import stored_zones
+
+_REFUSALS = Counter(
+    "kscheduler_kubelet_refusals_total", "Bound pods that a kubelet refused.", ["reason"]
+)
+_ALIGNMENT = Counter(
+    "kscheduler_numa_placements_total",
+    "Bound pods with something to align, by the number of zones predicted for them.",
+    ["zones"],
+)
+_PLACEMENTS = [_ALIGNMENT.labels(zones) for zones in ("unaligned", "1", "2", "3+")]
+
+
+class HistoryTracker(Tracker[History]):
+    def observe(self, memory: History, change: Change, node: NodeInfo, now: float) -> History:
+        if change.kind is POD:
+            after = _pod_changed(memory, change, node, now)
+            _count(memory, after, change)
+            return after
+        if change.kind is TOPOLOGY:
+            return events.report_seen(memory, node.node, change.new, now)
+        if change.action is Action.TIMER:
+            return events.time_passed(memory, now)
+        if change.kind is NODE and change.new and not isinstance(change.new, Malformed):
+            return events.node_seen(memory, change.new)
+        return memory
+
+    def deadline(self, memory: History) -> float | None:
+        return memory.deadline
+
+
+def _pod_changed(memory: History, change: Change, node: NodeInfo, now: float) -> History:
+    pod = change.new
+    if change.action is Action.PURGE:
+        return events.pod_purged(memory, change.old)
+    if pod is None:
+        return events.bind_abandoned(memory, change.old)
+    if change.action is Action.DELETE:
+        lingers, seen = pod.uid in node.finished, change.old is not None
+        return events.pod_left(memory, node.node, pod, now, lingers=lingers, witnessed=seen)
+    if pod.uid in node.assumed:
+        return events.pod_assumed(memory, node.node, pod, now)
+    return events.pod_seen(memory, node.node, pod, now, witnessed=change.confirmed)
+
+
+def _count(before: History, after: History, change: Change) -> None:
+    """Here, since there is one tracker and a plugin for each profile."""
+    pod = change.new
+    if change.confirmed and demand_of(pod):
+        report = after.report
+        aligned = report and report.kubelet.policy != NONE
+        width = max(map(len, stored_zones(pod)), default=0) if aligned else 0
+        _PLACEMENTS[min(width, len(_PLACEMENTS) - 1)].inc()
+    elif change.action is Action.DELETE and change.old and after.refusals > before.refusals:
+        reason = pod.status.reason
+        known = reason in (TOPOLOGY_AFFINITY, SMT_ALIGNMENT, UNEXPECTED)
+        _REFUSALS.labels(
+            reason if known else "OutOf" if reason.startswith("OutOf") else "other"
+        ).inc()
+
+
+HISTORY = HistoryTracker(History())
+
+
+def ledger_of(node: NodeInfo) -> Ledger | None:
+    """None if the node has no usable report."""
+    return node.derived(_derive)
+
+
+def _derive(node: NodeInfo) -> Ledger | None:
+    assumed = list(node.actual.assumed.values())
+    return derive(node.memory(HISTORY), assumed, node.evicted, node.supposed)
+
+
+def fault_of(node: NodeInfo) -> str | None:
+    """What is wrong with the node's topology object, if anything."""
+    reading = node.memory(HISTORY).reading
+    return reading.report if reading and isinstance(reading.report, str) else None
