@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from kscheduler.api.meta import Kind, Object, object_key
 from kscheduler.api.pod import POD, Pod
+from kscheduler.api.volume_controller import settle_claim
 from kscheduler.config import Configuration
 from kscheduler.framework.client import ApiError
 from kscheduler.framework.registry import Registry
@@ -47,11 +48,12 @@ class OfflineCluster:
         self.scheduler.attempts.listeners.append(self.outcomes.append)
 
     def start(self, unavailable: Iterable[Kind[Any]] = ()) -> None:
-        """List the objects that were `put` so far, as informers do."""
+        """List the objects that were `put` so far, as informers do. A mapping gives reasons."""
         absent = set(unavailable)
+        reasons = unavailable if isinstance(unavailable, Mapping) else {}
         for kind, sink in self.scheduler.sinks.items():
             if kind in absent:
-                sink.unavailable(f"the cluster has no {kind.plural}")
+                sink.unavailable(reasons.get(kind) or f"the cluster has no {kind.plural}")
             else:
                 sink.replace(list(self.objects[kind].values()))
 
@@ -102,7 +104,10 @@ class OfflineCluster:
     ) -> T:
         stored = await self.get(kind, obj.name, obj.namespace)
         merged = _merge(msgspec.to_builtins(stored), changes)
-        return self.put(kind, msgspec.convert(merged, kind.type))
+        patched = self.put(kind, msgspec.convert(merged, kind.type))
+        for other, result in settle_claim(patched, self.objects):
+            self.put(other, result)
+        return patched
 
     async def delete(self, kind: Kind[T], obj: T) -> None:
         self.remove(kind, await self.get(kind, obj.name, obj.namespace))

@@ -1,0 +1,1 @@
+"""What `kscheduler doctor` looks for."""

@@ -1,0 +1,161 @@
+"""`kscheduler explain`: why a pod waits, or where it would go, and what would fit."""
+
+import argparse
+import os
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from kscheduler.api.errors import UserError
+from kscheduler.api.meta import Malformed, object_key
+from kscheduler.api.pod import POD, Pod
+from kscheduler.cli.inputs import sources
+from kscheduler.cli.inputs.snapshot import Snapshot
+from kscheduler.cli.terminal import (
+    BAD,
+    FAINT,
+    GOOD,
+    STRONG,
+    Screen,
+    counted,
+    print_json,
+    printable,
+    some_of,
+)
+from kscheduler.config.errors import closest
+from kscheduler.scheduler.explanation import Explanation, RefusedNodes, ScoredNode, explain
+from kscheduler.scheduler.simulation import Simulation
+
+_GROUPS, _DETAILS, _SCORES = 12, 3, 5  # How many of each are shown; the JSON form has the rest.
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pod", metavar="POD", nargs="?", help="NAME, or NAMESPACE/NAME")
+    sources.add_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    # -f takes several files, and so has swallowed the name in `explain -f FILE POD`.
+    if not args.pod and len(args.files) > 1 and not os.path.isfile(args.files[-1]):
+        args.pod = args.files.pop()
+    if not args.pod:
+        raise UserError("name the pod to explain: kscheduler explain POD")
+    explanation = sources.examine(args, lambda subject: _explain(subject, args))
+    if args.output == "json":
+        print_json(explanation)
+    else:
+        show(Screen(), explanation)
+    return 0
+
+
+async def _explain(subject: sources.Subject, args: argparse.Namespace) -> Explanation:
+    simulation = subject.simulation
+    pod = simulation.objects[POD][_find(subject.snapshot, args.pod, bool(args.namespace))]
+    if isinstance(pod, Malformed):
+        raise UserError(printable(f"the pod {pod.key} is malformed: {pod.error}"))
+    explanation = explain(simulation.scheduler, pod)
+    entry = simulation.scheduler.parts.queue.entries.get(pod.uid)
+    return await _played(simulation, pod, explanation) if entry and not entry.gate else explanation
+
+
+def _find(snapshot: Snapshot, words: str, namespace_given: bool) -> str:
+    """In files, a name that only one namespace has is enough."""
+    pods = snapshot.objects[POD]
+    namespace, _, name = words.rpartition("/")
+    if namespace in ("pod", "pods") and words not in pods:  # As `kubectl get -o name` prints it.
+        namespace = ""
+    if (key := object_key(name, namespace or snapshot.namespace)) in pods:
+        return key
+    namesakes = sorted(other for other, pod in pods.items() if pod.name == name)
+    if len(namesakes) == 1 and not (snapshot.live or namespace or namespace_given):
+        return namesakes[0]
+    near = (other for other in pods if other.startswith(key[: len(key) - len(name) // 2]))
+    meant = some_of(namesakes) or closest(key, near, 0.8)
+    raise UserError(printable(f"there is no pod {key}" + f"; did you mean {meant}?" * bool(meant)))
+
+
+async def _played(simulation: Simulation, pod: Pod, explanation: Explanation) -> Explanation:
+    """Adds what one cycle cannot tell: whom the pod would evict, and whether its gang fits."""
+    parts = simulation.scheduler.parts
+    companions = simulation.scheduler.explain(pod).state.companions()
+    if explanation.node and not companions:
+        return explanation
+    kept = {each.uid for each in (pod, *companions)}
+    for uid, entry in list(parts.queue.entries.items()):
+        if uid not in kept and not parts.nominations.node_of(uid):
+            simulation.remove(POD, entry.pod)
+    outcome = (await simulation.play())[pod.key]
+    notes = explanation.notes
+    if outcome.node and simulation.evicted:
+        victims = some_of([victim.key for victim in simulation.evicted])
+        notes += (f"It would evict {victims}, and then fit {place(outcome.node, outcome.zones)}.",)
+    elif explanation.node and not outcome.node:
+        alone = f"By itself it would fit {place(explanation.node, explanation.zones)}."
+        return replace(
+            explanation, node=None, zones=(), reason=outcome.reason, notes=(*notes, alone)
+        )
+    return replace(explanation, notes=notes)
+
+
+def place(node: str, zones: Sequence[int]) -> str:
+    if not zones:
+        return node
+    *others, last = map(str, zones)
+    return f"zones {', '.join(others)} and {last} of {node}" if others else f"zone {last} of {node}"
+
+
+def show(screen: Screen, explanation: Explanation) -> None:
+    _show_verdict(screen, explanation)
+    for note in explanation.notes:
+        screen.paragraph(note)
+    for group in explanation.refusals[:_GROUPS]:
+        screen.line()
+        _show_refusal(screen, group)
+    if rest := explanation.refusals[_GROUPS:]:
+        nodes = counted(len({node for group in rest for node in group.nodes}), "node")
+        screen.line()
+        screen.line((f"{nodes} refused for other reasons; -o json has them all.", FAINT))
+    if explanation.scores:
+        screen.line()
+        _show_scores(screen, explanation.scores)
+    if explanation.nearest:
+        screen.line()
+        screen.line(("What would fit", STRONG))
+    for each in explanation.nearest:
+        screen.paragraph(f"{each.change} it fits {place(each.node, each.zones)}", 2, style=GOOD)
+
+
+def _show_verdict(screen: Screen, explanation: Explanation) -> None:
+    key = object_key(explanation.name, explanation.namespace)
+    if explanation.node:
+        verb = "is bound to" if explanation.bound else "fits"
+        where = place(explanation.node, explanation.zones)
+        screen.paragraph(f"{key} {verb} {where}.", style=STRONG)
+        return
+    reason = explanation.reason or ""
+    if explanation.refusals and reason.startswith("0/"):  # The groups below say the same.
+        reason = reason.partition(":")[0]
+    screen.paragraph(f"{key} waits: {reason.rstrip('.')}.", style=STRONG)
+
+
+def _show_refusal(screen: Screen, group: RefusedNodes) -> None:
+    lead = (f"{group.plugin} refuses ", BAD)
+    screen.paragraph(some_of(group.nodes, _DETAILS), lead=lead)
+    details = list(group.details.items())[:_DETAILS]
+    if len(details) < len(group.nodes) or not all(group.reason in text for _, text in details):
+        screen.paragraph(group.reason, indent=2)
+    for node, text in details:
+        screen.paragraph(text, indent=2, lead=(f"{node}: ", FAINT))
+
+
+def _show_scores(screen: Screen, scores: Sequence[ScoredNode]) -> None:
+    """The plugins that tell the nodes apart, or all where there is one node."""
+    telling = [name for name in scores[0].plugins if len({s.plugins[name] for s in scores}) > 1]
+    shown = telling or [name for name, score in scores[0].plugins.items() if score]
+    rows = [
+        (each.node, str(each.total), ", ".join(f"{name}={each.plugins[name]}" for name in shown))
+        for each in scores[:_SCORES]
+    ]
+    screen.table(("NODE", "SCORE", "OF WHICH"), rows)
+    if rest := scores[_SCORES:]:
+        screen.line((f"and {len(rest):,} more, down to {rest[-1].total}", FAINT))

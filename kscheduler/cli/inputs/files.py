@@ -1,0 +1,83 @@
+"""Finds the objects in files, folders and standard input, as kubectl prints or takes them."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from kscheduler.api.errors import UserError
+from kscheduler.cli.inputs.manifest import Manifest, Origin, Path
+from kscheduler.config.documents import Limits, parse_documents
+from kscheduler.config.errors import ConfigError
+
+_EXTENSIONS = (".yaml", ".yml", ".json")
+_LIMITS = Limits(size=2 << 30, aliased=1 << 26)
+# A file that a person may have written gets the checks that would slow a dump down. A repeated
+# key is usually a forgotten `---`, which would lose an object without a word.
+_HANDWRITTEN = 8 << 20
+
+
+def read_manifests(names: Sequence[str]) -> list[Manifest]:
+    manifests: list[Manifest] = []
+    documents = 0
+    for name in dict.fromkeys(file for each in names for file in _files(each)):
+        source, content = _read(name)
+        small = len(content) <= _HANDWRITTEN
+        for document in parse_documents(content, source, replace(_LIMITS, unique_keys=small)):
+            origin = Origin(source, document.line, content if small else b"")
+            manifests += _objects(document.value, origin, (), "", None)
+            documents += 1
+    if not documents:
+        where = ", ".join("standard input" if name == "-" else name for name in names)
+        raise UserError(f"{where}: empty; expected Kubernetes objects as YAML or JSON")
+    return manifests
+
+
+def _files(name: str) -> list[str]:
+    if not os.path.isdir(name):
+        return [name]
+    found = []
+    for folder, folders, files in os.walk(name, onerror=_unreadable):
+        folders[:] = sorted(each for each in folders if not each.startswith("."))
+        visible = (file for file in sorted(files) if not file.startswith("."))
+        found += [os.path.join(folder, f) for f in visible if f.lower().endswith(_EXTENSIONS)]
+    if not found:
+        raise ConfigError(name, "", f"the folder has no file that ends in {', '.join(_EXTENSIONS)}")
+    return found
+
+
+def _read(name: str) -> tuple[str, bytes]:
+    if name == "-":
+        return "standard input", sys.stdin.buffer.read(_LIMITS.size + 1)
+    try:
+        with open(name, "rb") as file:
+            return name, file.read(_LIMITS.size + 1)
+    except OSError as error:
+        raise ConfigError(name, "", f"cannot read the file: {error.strerror}") from None
+
+
+def _unreadable(error: OSError) -> None:
+    raise ConfigError(error.filename, "", f"cannot read the folder: {error.strerror}")
+
+
+def _objects(
+    value: Any, origin: Origin, path: Path, kind: str, version: str | None
+) -> Iterator[Manifest]:
+    """The items of a PodList have no kind and no version of their own, so they take the list's."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            if item is not None:
+                yield from _objects(item, origin, (*path, index), kind, version)
+        return
+    if not isinstance(value, dict):
+        raise origin.error(path, "expected a Kubernetes object, with a kind and metadata")
+    kind, version = value.get("kind") or kind, value.get("apiVersion") or version
+    if not (kind and isinstance(kind, str)):
+        raise origin.error(path, "the object has no kind")
+    if kind.endswith("List") and "items" in value:
+        of = kind.removesuffix("List")
+        yield from _objects(value["items"] or [], origin, (*path, "items"), of, of and version)
+    else:
+        group = str(version).rpartition("/")[0] if version else None
+        yield Manifest(kind, group, value, origin, path)

@@ -1,0 +1,135 @@
+"""One object as a file has it, and how a mistake in it is traced to its line."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from kscheduler.api.meta import Kind
+from kscheduler.cli.terminal import printable
+from kscheduler.config.errors import ConfigError, Place
+
+T = TypeVar("T")
+Json = dict[str, Any]
+Path = tuple[str | int, ...]
+
+_STEP = re.compile(r"\.(\w+)|\[(\d+)\]|(\[\.\.\.\])")
+_WORDS = {
+    "str": "a string",
+    "int": "a whole number",
+    "float": "a fraction",
+    "bool": "true or false",
+    "object": "a mapping",
+    "array": "a list",
+    "null": "nothing",
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A document in a file."""
+
+    source: str
+    line: int
+    content: bytes  # The whole file's; empty if that is too large to be read again for a message.
+
+    def error(self, path: Path, problem: str) -> ConfigError:
+        line = self._line_of(path)
+        if line is None and path[:1] == ("items",):
+            problem = f"items[{path[1]}]: {problem}"
+        return ConfigError(self.source, f"line {line or self.line}", printable(problem))
+
+    def _line_of(self, path: Path) -> int | None:
+        text = self.content.decode(json.detect_encoding(self.content))
+        with suppress(yaml.YAMLError):  # Not all JSON is YAML.
+            for node in yaml.compose_all(text, Loader=yaml.CSafeLoader):
+                if node.start_mark.line + 1 == self.line:
+                    return _deepest(node, path) + 1
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    kind: str
+    group: str | None  # None if it has no apiVersion.
+    value: Json
+    origin: Origin
+    path: Path = ()  # Within the document.
+
+    def is_a(self, kind: Kind[Any]) -> bool:
+        return self.kind == kind.name and self.group in (None, kind.group)
+
+    @property
+    def stored(self) -> bool:
+        """Whether an API server has accepted and defaulted it."""
+        metadata = self.value.get("metadata")
+        return isinstance(metadata, dict) and bool(metadata.get("resourceVersion"))
+
+    def decode(self, shape: type[T]) -> T:
+        """As in Kubernetes, a null stands for an absent field."""
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(self.value, shape)
+        try:
+            return msgspec.convert(without_nulls(self.value), shape)
+        except msgspec.ValidationError as error:
+            problem, _, where = str(error).partition(" - at `$")
+            raise self.error(_reworded(problem), *self._steps(where)) from None
+
+    def error(self, problem: str, *path: str | int) -> ConfigError:
+        metadata = self.value.get("metadata")
+        name = metadata.get("name") if isinstance(metadata, dict) else None
+        place = Place(f"{self.kind} {str(name or '')[:253]}".rstrip())
+        for step in path:
+            place /= step
+        return self.origin.error((*self.path, *path), place.say(problem))
+
+    def _steps(self, where: str) -> list[str | int]:
+        """msgspec does not name a mapping's key. Ours all hold strings, or quantities."""
+        steps: list[str | int] = []
+        value: Any = self.value
+        for name, index, any_key in _STEP.findall(where):
+            step = int(index) if index else name
+            if any_key and not (step := _odd_key(value)):
+                break
+            steps.append(step)
+            value = value[step]
+        return steps
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _odd_key(mapping: Json) -> str:
+    odd = [key for key, item in mapping.items() if not isinstance(item, str | None)]
+    return min(odd, key=lambda key: type(mapping[key]) in (int, float), default="")
+
+
+def _reworded(problem: str) -> str:
+    if not (match := re.fullmatch(r"Expected `(.+)`, got `(\w+)`", problem)):
+        return problem[0].lower() + problem[1:]
+    wanted = " or ".join(_WORDS.get(word, word) for word in match[1].split(" | ") if word != "null")
+    unquoted = match[1] == "str" and match[2] in ("int", "float", "bool")
+    return f"expected {wanted}, not {_WORDS.get(match[2], match[2])}" + "; quote it" * unquoted
+
+
+def _deepest(node: yaml.Node, path: Path) -> int:
+    """The line, from 0, of the last step that the file has."""
+    line = node.start_mark.line
+    for step in path:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            key = node = node.value[step]
+        elif isinstance(node, yaml.MappingNode) and (
+            found := [pair for pair in node.value if pair[0].value == step]
+        ):
+            key, node = found[-1]
+        else:
+            break
+        line = key.start_mark.line
+    return int(line)

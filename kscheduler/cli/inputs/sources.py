@@ -1,0 +1,134 @@
+"""The flags that `simulate`, `explain`, `nodes` and `doctor` share, and what they lead to."""
+
+import argparse
+import asyncio
+import gc
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from kscheduler import config
+from kscheduler.api.errors import UserError
+from kscheduler.api.meta import Kind
+from kscheduler.api.node import NODE
+from kscheduler.api.pod import POD
+from kscheduler.cli import plugin_flag
+from kscheduler.cli.inputs.defaulting import POLICY_KINDS
+from kscheduler.cli.inputs.files import read_manifests
+from kscheduler.cli.inputs.snapshot import Snapshot
+from kscheduler.cli.inputs.submission import Submission
+from kscheduler.cli.terminal import notices, printable, progress
+from kscheduler.scheduler.conditions import timestamp
+from kscheduler.scheduler.simulation import Simulation
+
+if TYPE_CHECKING:
+    from kscheduler.kube.client import KubeClient
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a command looks at."""
+
+    configuration: config.Configuration
+    snapshot: Snapshot
+    simulation: Simulation  # The real scheduler, which has been shown the snapshot.
+    client: "KubeClient | None"
+    progress: Callable[[str], None]
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-f",
+        "--filename",
+        dest="files",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="objects as YAML or JSON: files, folders, or - (default: read the live cluster)",
+    )
+    add("--cluster", action="store_true", help="add the files to the live cluster's state")
+    add("--config", metavar="FILE", help="a KubeSchedulerConfiguration (default: built in)")
+    plugin_flag.add_flag(parser)
+    add("-o", "--output", choices=["text", "json"], default="text", help="(default: text)")
+    add("--kubeconfig", metavar="FILE", help="(default: as kubectl finds it)")
+    add("--context", metavar="NAME", help="(default: the kubeconfig's current one)")
+    add("-n", "--namespace", metavar="NAME", help="(default: the context's, or default)")
+
+
+def examine(
+    args: argparse.Namespace,
+    work: Callable[[Subject], Awaitable[T]],
+    *,
+    also: Iterable[Kind[Any]] = (),
+    forgiving: bool = False,
+) -> T:
+    """`also` names kinds that no plugin may watch. `forgiving` goes on without pods or nodes."""
+    with notices(), progress() as show:
+        return asyncio.run(_examine(args, work, also, forgiving, show))
+
+
+async def _examine(
+    args: argparse.Namespace,
+    work: Callable[[Subject], Awaitable[T]],
+    also: Iterable[Kind[Any]],
+    forgiving: bool,
+    show: Callable[[str], None],
+) -> T:
+    configuration = config.load(args.config) if args.config else config.builtin()
+    simulation = Simulation(configuration, plugin_flag.registry(args))
+    kinds = list(dict.fromkeys([*simulation.scheduler.sinks, *also]))
+    snapshot = Snapshot(args.namespace or "default", live=args.cluster or not args.files)
+    async with AsyncExitStack() as stack:
+        gc.disable()  # It would walk a large dump again and again, and find nothing.
+        stack.callback(gc.enable)
+        client = None
+        if snapshot.live:
+            show("Reading the cluster")
+            client = await _read_cluster(args, stack, kinds, snapshot)
+            if not forgiving:
+                _require_pods_and_nodes(snapshot)
+        if args.files:
+            show("Reading the files")
+            first = configuration.profiles[0].scheduler_name
+            submission = Submission(snapshot, kinds, first, timestamp(simulation.now))
+            submission.add(read_manifests(args.files))
+        simulation.load(snapshot.objects, _unavailable(snapshot))
+        gc.enable()
+        return await work(Subject(configuration, snapshot, simulation, client, show))
+
+
+async def _read_cluster(
+    args: argparse.Namespace, stack: AsyncExitStack, kinds: list[Kind[Any]], snapshot: Snapshot
+) -> "KubeClient":
+    # Importing the HTTP client takes longer than simulating a few files.
+    from kscheduler.cli.inputs.live import read_cluster
+    from kscheduler.kube.client import connect
+
+    client = await stack.enter_async_context(connect(args.kubeconfig, args.context))
+    snapshot.namespace = args.namespace or client.target.namespace
+    await read_cluster(client, [*kinds, *(POLICY_KINDS if args.files else ())], snapshot)
+    return client
+
+
+def _require_pods_and_nodes(snapshot: Snapshot) -> None:
+    for kind in (NODE, POD):
+        if error := snapshot.unavailable.get(kind):
+            raise UserError(printable(f"cannot list {kind.plural}: {error}"))
+    if forbidden := sorted(kind.plural for kind in snapshot.forbidden):
+        log.warning("you may not list %s, so the result leaves them out", ", ".join(forbidden))
+
+
+def _unavailable(snapshot: Snapshot) -> dict[Kind[Any], str]:
+    return {
+        kind: str(error) if kind in snapshot.forbidden else ""
+        for kind, error in snapshot.unavailable.items()
+        if kind not in (NODE, POD)
+    }

@@ -1,0 +1,128 @@
+"""`kscheduler nodes`: each node's zones, as the scheduler's ledger has them."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from kscheduler.api.errors import UserError
+from kscheduler.api.meta import seconds
+from kscheduler.api.quantity import CPU, is_bytes
+from kscheduler.cli import zone_picture
+from kscheduler.cli.headroom import Headroom
+from kscheduler.cli.inputs import sources
+from kscheduler.cli.inputs.snapshot import writes
+from kscheduler.cli.terminal import Screen, print_json, printable
+from kscheduler.cli.zone_picture import NodeView, Share, ZoneView
+from kscheduler.config.errors import closest
+from kscheduler.framework.node_info import NodeInfo
+from kscheduler.framework.nodes import Cluster
+from kscheduler.framework.plugin import Plugin
+from kscheduler.framework.summary import NodeSummary, Usage, ZoneSummary
+from kscheduler.scheduler.guard import call_or
+from kscheduler.scheduler.pipeline import Pipeline
+
+_FULL_UP_TO = 20  # Nodes. Of more, each gets one line.
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", metavar="NODE", nargs="*", help="(default: all)")
+    parser.add_argument(
+        "--full", action="store_true", help=f"draw every resource, even of over {_FULL_UP_TO} nodes"
+    )
+    sources.add_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    views = sources.examine(args, lambda subject: _views(subject, args.names))
+    if args.output == "json":
+        print_json({"nodes": views})
+    else:
+        full = args.full or sum(bool(view.zones) for view in views) <= _FULL_UP_TO
+        zone_picture.draw(Screen(), views, full=full)
+    return 0
+
+
+async def _views(subject: sources.Subject, names: Sequence[str]) -> list[NodeView]:
+    parts = subject.simulation.scheduler.parts
+    pipeline = max(parts.pipelines.values(), key=lambda each: len(describers(each)))
+    plugins, headroom = describers(pipeline), Headroom(parts.cycle, pipeline)
+    if not plugins:
+        raise UserError(f"{subject.configuration.source}: no profile has a plugin that reads zones")
+    nodes, views = _chosen(parts.cache.nodes, names), []
+    for node in nodes:
+        subject.progress(f"Looked at {len(views):,} of {len(nodes):,} nodes")
+        summary = _merged(filter(None, (call_or(None, p.describe_node, node) for p in plugins)))
+        largest = headroom.of(node, summary.zones)
+        views.append(
+            NodeView(
+                node.name,
+                summary.policy or None,
+                summary.reporter or None,
+                _age(node, subject.simulation.now),
+                {name: _number(name, n) for name, n in largest.items()} or None,
+                tuple(map(_zone, summary.zones)),
+                summary.notes + ("cordoned",) * node.node.spec.unschedulable,
+            )
+        )
+    return views
+
+
+def describers(pipeline: Pipeline) -> list[Plugin]:
+    """The profile's plugins that know of zones."""
+    return [
+        p for p in pipeline.plugins.values() if type(p).describe_node is not Plugin.describe_node
+    ]
+
+
+def _chosen(cluster: Cluster, names: Sequence[str]) -> list[NodeInfo]:
+    known = {node.name: node for node in cluster}
+    for name in names:
+        if name not in known:
+            meant = closest(name, known, 0.8)
+            hint = f"; did you mean {meant}?" if meant else ""
+            raise UserError(printable(f"there is no node {name}{hint}"))
+    return [known[name] for name in dict.fromkeys(names or sorted(known))]
+
+
+def _merged(summaries: Iterable[NodeSummary]) -> NodeSummary:
+    """The last plugin that knows amounts gives them, and all give their notes."""
+    listed = list(summaries) or [NodeSummary("", "", ())]
+    main = max(reversed(listed), key=lambda each: any(zone.resources for zone in each.zones))
+
+    def notes(zone: int) -> tuple[str, ...]:
+        own = (z.notes for each in listed for z in each.zones if z.id == zone)
+        return tuple(dict.fromkeys(note for notes in own for note in notes))
+
+    return main._replace(
+        zones=tuple(zone._replace(notes=notes(zone.id)) for zone in main.zones),
+        notes=tuple(dict.fromkeys(n for e in listed if e.zones or e is main for n in e.notes)),
+    )
+
+
+def _zone(zone: ZoneSummary) -> ZoneView:
+    names = sorted(
+        zone.resources, key=lambda name: (name != CPU, not is_bytes(name), name[0] != "m", name)
+    )
+    present = (name for name in names if zone.resources[name].allocatable)
+    return ZoneView(zone.id, {n: _share(n, zone.resources[n]) for n in present}, zone.notes)
+
+
+def _share(name: str, usage: Usage) -> Share:
+    used = max(0, usage.allocatable - usage.in_flight - usage.free)
+    amounts = (usage.allocatable, used, usage.in_flight, usage.free)
+    return Share(*(_number(name, amount) for amount in amounts))
+
+
+def _number(resource: str, amount: int) -> float:
+    if resource != CPU:
+        return amount
+    return amount / 1000 if amount % 1000 else amount // 1000
+
+
+def _age(node: NodeInfo, now: float) -> int | None:
+    """Since the last write to a report on the node."""
+    with suppress(ValueError):
+        kinds = (kind for kind in node.objects if kind.group != "storage.k8s.io")
+        times = [w.time for kind in kinds for w in writes(node.objects[kind]) if w.time]
+        return max(0, int(now - max(map(seconds, times))))
+    return None

@@ -1,0 +1,181 @@
+"""Why a pod waits, or where it would go, as data. It comes from the real cycle.
+
+The field names are the JSON form of `kscheduler explain`, and of the scheduler's endpoint.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from kscheduler.api.errors import UserError
+from kscheduler.api.koordinator import RESOURCE_STATUS
+from kscheduler.api.meta import object_key
+from kscheduler.api.pod import Pod, PodStatus
+from kscheduler.framework.diagnosis import Diagnosis
+from kscheduler.framework.plugin import FilterPlugin
+from kscheduler.framework.state import CycleState
+from kscheduler.numa.ledger.placement import PLACEMENT
+from kscheduler.scheduler.core import Scheduler
+from kscheduler.scheduler.cycle import Decision
+from kscheduler.scheduler.guard import PluginError, call_or
+from kscheduler.scheduler.nearest import nearest
+from kscheduler.scheduler.pipeline import Pipeline
+from kscheduler.scheduler.simulation import is_pending, no_profile
+
+# The running scheduler binds nothing while it explains, so the costly details are rationed.
+_DETAILS_A_GROUP = 5
+_GROUPS_WITH_DETAILS = 40
+
+
+class RefusedNodes(msgspec.Struct, frozen=True):
+    plugin: str
+    reason: str
+    nodes: list[str]
+    details: dict[str, str]  # For the first few of the nodes.
+
+
+class ScoredNode(msgspec.Struct, frozen=True):
+    node: str
+    total: int
+    plugins: dict[str, int]  # Weighted.
+
+
+class Suggestion(msgspec.Struct, frozen=True):
+    change: str
+    node: str
+    zones: tuple[int, ...]
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    namespace: str
+    name: str
+    profile: str
+    bound: bool = False
+    node: str | None = None  # Where it is, or would go now.
+    zones: tuple[int, ...] = ()
+    reason: str | None = None  # Why it has no node.
+    notes: tuple[str, ...] = ()
+    refusals: tuple[RefusedNodes, ...] = ()  # The commonest first.
+    scores: tuple[ScoredNode, ...] = ()  # The highest first.
+    nearest: tuple[Suggestion, ...] = ()
+
+
+def explain_named(scheduler: Scheduler, namespace: str, name: str) -> Explanation | None:
+    """Of a pod in the scheduler's queue or cache. Raises UserError if a plugin fails."""
+    key, parts = object_key(name, namespace), scheduler.parts
+    waiting = (entry.pod for entry in parts.queue.entries.values())
+    placed = filter(None, map(parts.cache.pod, parts.cache.pod_uids))
+    pod = next(
+        (p for pods in (waiting, placed) for p in pods if p.name == name and p.key == key), None
+    )
+    return pod and explain(scheduler, parts.cache.pod(pod.uid) or pod)
+
+
+def explain(scheduler: Scheduler, pod: Pod) -> Explanation:
+    """A pod that has ended is explained as if it were created anew."""
+    pipelines = scheduler.parts.pipelines
+    if pod.node_name and not pod.finished:
+        known = (pod.namespace, pod.name, pod.spec.scheduler_name)
+        return Explanation(*known, bound=True, node=pod.node_name, zones=zones_of(pod))
+    pipeline = pipelines.get(pod.spec.scheduler_name) or next(iter(pipelines.values()))
+    try:
+        explanation = _decided(scheduler, pipeline, _anew(pod, pipeline.name))
+    except PluginError as error:
+        raise UserError(f"cannot explain {pod.key}: {error}") from error
+    if not is_pending(pod):
+        return replace(explanation, notes=(_ending(pod),))
+    if pod.spec.scheduler_name not in pipelines:
+        return _held(explanation, no_profile(pod, pipelines), f"with schedulerName {pipeline.name}")
+    if gate := pipeline.gate(pod):
+        return _held(explanation, gate[1], "once that hold is lifted")
+    if nominated := scheduler.parts.nominations.node_of(pod.uid):
+        return replace(explanation, notes=(f"Room is held for it on {nominated}.",))
+    return explanation
+
+
+def zones_of(pod: Pod) -> tuple[int, ...]:
+    """The zones that a scheduler has chosen or predicted for a bound pod, if it wrote them down."""
+    with suppress(ValueError):
+        if chosen := RESOURCE_STATUS.read(pod.annotations).zones:
+            return tuple(sorted(zone.node for zone in chosen))
+        stored = PLACEMENT.read(pod.annotations)
+        if stored and stored.options and (stored.uid, stored.node) == (pod.uid, pod.node_name):
+            return stored.options[0].zones
+    return ()
+
+
+def _anew(pod: Pod, profile: str) -> Pod:
+    spec = replace(pod.spec, node_name="", scheduler_name=profile)
+    if is_pending(pod):
+        return Pod(pod.metadata, spec, pod.status)
+    metadata = replace(pod.metadata, uid=f"{pod.uid}-anew", deletion_timestamp=None)
+    return Pod(metadata, spec, PodStatus())
+
+
+def _ending(pod: Pod) -> str:
+    cause = ": ".join(filter(None, (pod.status.reason, pod.status.message.rstrip("."))))
+    fate = pod.status.phase.lower() if pod.finished else "been deleted"
+    where = f" on {pod.node_name}" if pod.node_name else ""
+    return f"It has {fate}{where}{cause and f' ({cause})'}. This is about a new pod like it."
+
+
+def _held(explanation: Explanation, reason: str, release: str) -> Explanation:
+    suggestions = explanation.nearest
+    if explanation.node:
+        suggestions = (Suggestion(release, explanation.node, explanation.zones),)
+    return replace(explanation, node=None, zones=(), reason=reason, nearest=suggestions)
+
+
+def _decided(scheduler: Scheduler, pipeline: Pipeline, pod: Pod) -> Explanation:
+    decision = scheduler.explain(pod)
+    diagnosis = decision.diagnosis
+    assert diagnosis
+    refusals = _refusals(pipeline, decision.state, pod, diagnosis)
+    known = Explanation(pod.namespace, pod.name, pipeline.name, refusals=refusals)
+    if decision.node:
+        scores = _scores(pipeline, decision, diagnosis)
+        return replace(known, node=decision.node.name, zones=decision.state.zones, scores=scores)
+    fits = nearest(pod, partial(scheduler.parts.cycle.decide, pipeline))
+    return replace(known, reason=diagnosis.message(), nearest=tuple(Suggestion(*f) for f in fits))
+
+
+def _refusals(
+    pipeline: Pipeline, state: CycleState, pod: Pod, diagnosis: Diagnosis
+) -> tuple[RefusedNodes, ...]:
+    nodes = pipeline.handle.nodes
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for refusal in diagnosis.refusals:
+        groups[refusal.plugin, refusal.reason] += [nodes[r].name for r in refusal.rows.tolist()]
+    found = []
+    for (name, reason), names in sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0])):
+        group = RefusedNodes(name, reason, sorted(names), {})
+        plugin = pipeline.plugins.get(name)
+        filtered = isinstance(plugin, FilterPlugin) and not diagnosis.pre_filter
+        if filtered and len(found) < _GROUPS_WITH_DETAILS:
+            for node in filter(None, map(nodes.find, group.nodes[:_DETAILS_A_GROUP])):
+                if detail := call_or(None, plugin.explain_node, state, pod, node):
+                    group.details[node.name] = detail
+        found.append(group)
+    return tuple(found)
+
+
+def _scores(pipeline: Pipeline, decision: Decision, diagnosis: Diagnosis) -> tuple[ScoredNode, ...]:
+    """Without the nodes that were scored, and then refused at a last check."""
+    if not (scores := decision.scores):
+        return ()
+    refused = np.concatenate([np.zeros(0, np.intp), *(each.rows for each in diagnosis.refusals)])
+    columns = {name: values.tolist() for name, values in scores.by_plugin.items()}
+    scored = [
+        ScoredNode(
+            pipeline.handle.nodes[scores.rows[at]].name,
+            int(scores.total[at]),
+            {name: values[at] for name, values in columns.items()},
+        )
+        for at in np.flatnonzero(~np.isin(scores.rows, refused)).tolist()
+    ]
+    winner = decision.node and decision.node.name
+    return tuple(sorted(scored, key=lambda each: (-each.total, each.node != winner, each.node)))

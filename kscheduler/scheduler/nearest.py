@@ -1,0 +1,150 @@
+"""The smallest changes that would let a pod fit. Each is tried on the real cycle."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from kscheduler.api.affinity import Affinity, NodeAffinity, PodAffinity, Toleration
+from kscheduler.api.containers import Container, Resources
+from kscheduler.api.pod import Pod, PodSpec
+from kscheduler.api.quantity import CPU, HUGEPAGES, amount, is_bytes, parse, render
+from kscheduler.scheduler.cycle import Decision
+
+T = TypeVar("T")
+
+ALIGNMENT = "kscheduler.io/numa-alignment"
+
+_ONE_BY_ONE = 16
+_FINEST = 64  # Amounts that are not counted in pieces are searched in this many steps or more.
+
+
+class Fit(NamedTuple):
+    change: str  # Such as "with 6 CPUs".
+    node: str
+    zones: tuple[int, ...]
+
+
+def nearest(pod: Pod, decide: Callable[[Pod], Decision]) -> list[Fit]:
+    def attempt(change: str, changed: Pod) -> Fit | None:
+        decision = decide(changed)
+        return Fit(change, decision.node.name, decision.state.zones) if decision.node else None
+
+    names = sorted(pod.requests, key=lambda name: (name != CPU, is_bytes(name), name))
+    less = [fit for name in names if (fit := _smaller(pod, [name], attempt))]
+    if not less and len(names) > 1:
+        less = list(filter(None, [_smaller(pod, names, attempt)]))
+    return less + [fit for change in _relaxations(pod) if (fit := attempt(*change))]
+
+
+def largest(most: int, attempt: Callable[[int], T | None]) -> T | None:
+    """The result for the largest number from 1 to `most` that has one.
+
+    Fitting is not monotonic: a kubelet may want whole cores, or like widths. So the top numbers
+    are tried one by one, and the rest by halving, each with its neighbour.
+    """
+    attempt = cache(attempt)
+    low, high = 0, max(0, most - _ONE_BY_ONE)
+    for number in range(most, high, -1):
+        if found := attempt(number):
+            return found
+    while low < high:
+        middle = (low + high + 1) // 2
+        if attempt(middle) or (middle > 1 and attempt(middle - 1)):
+            low = middle
+        else:
+            high = middle - 1
+    return next(filter(None, map(attempt, range(low, max(0, low - 2), -1))), None)
+
+
+def in_words(resource: str, value: int) -> str:
+    if resource == CPU:
+        return f"{value / 1000:g} CPU{'' if value == 1000 else 's'}"
+    return f"{render(resource, value)} {'of ' * is_bytes(resource)}{resource}"
+
+
+def _smaller(pod: Pod, names: list[str], attempt: Callable[[str, Pod], Fit | None]) -> Fit | None:
+    """Lowers these resources together, wherever the pod's largest requests for them are."""
+    peaks = {name: _peak(pod.spec, name) for name in names}
+    units = {name: _unit(name, peak) for name, peak in peaks.items() if peak}
+    steps = max((-(-peaks[name] // unit) for name, unit in units.items()), default=0)
+
+    def at(step: int) -> Fit | None:
+        caps = {n: max(1, -(-peaks[n] // u) * step // steps) * u for n, u in units.items()}
+        caps = {name: cap for name, cap in caps.items() if cap < peaks[name]}
+        words = " and ".join(in_words(name, cap) for name, cap in caps.items())
+        return attempt(f"with {words}{_where(pod.spec, caps)}", _capped(pod, caps))
+
+    return largest(steps - 1, at)
+
+
+def _containers(spec: PodSpec) -> tuple[Container, ...]:
+    return spec.init_containers + spec.containers
+
+
+def _peak(spec: PodSpec, name: str) -> int:
+    stated = [spec.resources, *(container.resources for container in _containers(spec))]
+    return max(amount(name, each.requests.get(name, 0)) for each in stated if each)
+
+
+def _unit(name: str, peak: int) -> int:
+    """Whole CPUs stay whole, or the pod would fit only by giving up its pinning."""
+    if name == CPU:
+        return 100 if peak % 1000 else 1000
+    if name.startswith(HUGEPAGES):
+        try:
+            return max(1, parse(name.removeprefix(HUGEPAGES)))
+        except ValueError:
+            return 1
+    return 1 << max(20, (peak // _FINEST).bit_length() - 1) if is_bytes(name) else 1
+
+
+def _where(spec: PodSpec, caps: dict[str, int]) -> str:
+    over = [c.name for c in _containers(spec) if any(c.requests.get(n, 0) > caps[n] for n in caps)]
+    if len(_containers(spec)) == 1 or not over:
+        return ""
+    return (
+        f" in container {over[0]}" if len(over) == 1 else f" at most in each of {', '.join(over)}"
+    )
+
+
+def _capped(pod: Pod, caps: dict[str, int]) -> Pod:
+    """A limit that equalled its request still does, so the QoS class stays."""
+
+    def lower(own: Resources) -> Resources:
+        asked = {name: amount(name, own.requests.get(name, 0)) for name in caps}
+        new = {name: render(name, cap) for name, cap in caps.items() if asked[name] > cap}
+        tied = {n: q for n, q in new.items() if amount(n, own.limits.get(n, 0)) == asked[n]}
+        return Resources({**own.requests, **new}, {**own.limits, **tied})
+
+    def each(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(replace(c, resources=lower(c.resources)) for c in containers)
+
+    spec = replace(
+        pod.spec,
+        containers=each(pod.spec.containers),
+        init_containers=each(pod.spec.init_containers),
+        resources=pod.spec.resources and lower(pod.spec.resources),
+    )
+    return Pod(pod.metadata, spec, pod.status)
+
+
+def _relaxations(pod: Pod) -> Iterator[tuple[str, Pod]]:
+    spec, affinity = pod.spec, pod.spec.affinity
+    anywhere = replace(affinity, node_affinity=NodeAffinity())
+    unattached = Affinity(affinity.node_affinity, PodAffinity(), PodAffinity())
+    specs = {
+        "without its nodeSelector": replace(spec, node_selector={}),
+        "without its node affinity": replace(spec, affinity=anywhere),
+        "without its pod affinity and anti-affinity": replace(spec, affinity=unattached),
+        "without its spread constraints": replace(spec, topology_spread_constraints=()),
+        "if it tolerates the node's taints": replace(spec, tolerations=(Toleration("", "Exists"),)),
+    }
+    for change, other in specs.items():
+        if other != spec:
+            yield change, Pod(pod.metadata, other, pod.status)
+    if ALIGNMENT in pod.annotations:
+        rest = {key: value for key, value in pod.annotations.items() if key != ALIGNMENT}
+        metadata = replace(pod.metadata, annotations=rest)
+        yield f"without the annotation {ALIGNMENT}", Pod(metadata, spec, pod.status)
