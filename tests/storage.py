@@ -42,14 +42,20 @@ def volume(name, class_name="", size="1Gi", mode="ReadWriteOnce", *, labels=None
     return manifest("PersistentVolume", name, metadata=metadata, spec=spec, status=status)
 
 
-def bound(name, mode="ReadWriteOnce", **more):
-    """A claim in the default namespace and its volume, both of this name."""
-    done = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+def paired(name, mode="ReadWriteOnce", **more):
+    """A volume and a claim of this name that name each other, for the controller to bind."""
     reference = {"namespace": "default", "name": name}
     return [
         volume(name, mode=mode, claimRef=reference, **more),
-        claim(name, mode=mode, metadata=done, volumeName=name),
+        claim(name, mode=mode, volumeName=name),
     ]
+
+
+def bound(name, *mode, **more):
+    """As `paired`, where no controller runs."""
+    its_volume, its_claim = paired(name, *mode, **more)
+    its_claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+    return [its_volume, its_claim]
 
 
 def csi_node(name, limits, migrated=()):

@@ -1,6 +1,6 @@
 """Finding watched objects by something other than their name, and saying why one is missing."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from kscheduler.api.meta import Kind, Malformed, Object, object_key
@@ -13,18 +13,24 @@ T = TypeVar("T", bound=Object)
 
 
 class ObjectIndex(Generic[H, T]):
-    """Files the objects of one kind under some keys. Feed it from `Plugin.observe`."""
+    """Files the objects of one kind under some keys. Feed it from `Plugin.observe`.
+
+    As a collection, it holds the keys that are in use.
+    """
 
     def __init__(self, keys: Callable[[T], Iterable[H]]) -> None:
         self._keys = keys
         self._filed: dict[str, tuple[H, ...]] = {}
         self._under: dict[H, dict[str, T]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._under)
+    def __len__(self) -> int:
+        return len(self._under)
 
-    def keys(self) -> Collection[H]:
-        return self._under.keys()
+    def __iter__(self) -> Iterator[H]:
+        return iter(self._under)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._under
 
     def get(self, key: H) -> Collection[T]:
         return self._under[key].values() if key in self._under else ()

@@ -71,7 +71,8 @@ class ImageLocality(PreScorePlugin, ScorePlugin):
             worth = int(size * (len(holders) / len(cluster)))
             held[[holder.row for holder in holders]] += max(0, min(worth, ceiling))
         above = held.clip(_WORTH_NOTHING, ceiling) - _WORTH_NOTHING
-        return MAX_SCORE * above // (ceiling - _WORTH_NOTHING)
+        scores: Ints = MAX_SCORE * above // (ceiling - _WORTH_NOTHING)
+        return scores
 
 
 def _sizes(node: Node | None) -> dict[str, int]:

@@ -16,6 +16,7 @@ from kscheduler.framework import (
     MAX_SCORE,
     Action,
     Change,
+    Cluster,
     Column,
     CycleState,
     FilterPlugin,
@@ -42,7 +43,7 @@ TOO_NEAR = "node(s) didn't match pod anti-affinity rules"
 UNWELCOME = "node(s) didn't satisfy existing pods anti-affinity rules"
 
 
-class Args(Part, frozen=True):
+class InterPodAffinityArgs(Part, frozen=True):
     hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
     ignore_preferred_terms_of_existing_pods: bool = False
 
@@ -69,11 +70,12 @@ _ANY_CHANGE = (Action.ADD, Action.UPDATE, Action.DELETE)
 class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     """Applies a pod's own terms, and those of placed pods that select it."""
 
-    Args = Args
+    Args = InterPodAffinityArgs
+    args: InterPodAffinityArgs
     watches = (NAMESPACE,)
     observes = (POD, NAMESPACE)
 
-    def __init__(self, args: Args, handle: Handle) -> None:
+    def __init__(self, args: InterPodAffinityArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._placed = PlacedTerms()
         self._namespaces_matching = lru_cache(maxsize=1024)(self._list_namespaces)
@@ -81,9 +83,9 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
     def observe(self, change: Change) -> None:
         if change.kind is NAMESPACE:
             self._namespaces_matching.cache_clear()
-        elif pod := present(change):
-            self._placed.add(pod)
-        else:
+        elif change.action is Action.ADD:
+            self._placed.add(change.new)
+        elif change.action is Action.DELETE:  # An update cannot change a placed pod's terms.
             self._placed.remove(subject(change))
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
@@ -107,10 +109,10 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
         if needs:
             verdict = Verdict.reject(~self._near(nodes, pod, needs), NOT_NEAR, unresolvable=True)
         for term in forbids:
-            occupied = _occupied(nodes, self._selected([term]), term.topology_key)
+            occupied = _in_domain(nodes, self._selected([term]), term.topology_key) > 0
             verdict = verdict.otherwise(Verdict.reject(occupied, TOO_NEAR))
         for term in against:
-            occupied = _occupied(nodes, pods_under(HOLDERS, term), term.topology_key)
+            occupied = _in_domain(nodes, pods_under(HOLDERS, term), term.topology_key) > 0
             verdict = verdict.otherwise(Verdict.reject(occupied, UNWELCOME))
         return verdict
 
@@ -131,7 +133,7 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         scores = np.zeros(len(nodes), np.int64)
         for pods, key, weight in state[_PULLS]:
-            scores += (_counts(nodes, pods, key) * weight)[nodes.label(key).codes]
+            scores += _in_domain(nodes, pods, key) * weight
         return scores
 
     def normalize_score(self, state: CycleState, pod: Pod, nodes: Nodes, scores: Ints) -> Ints:
@@ -242,5 +244,18 @@ def _counts(nodes: Nodes, pods: Column, key: str) -> Ints:
     return counts
 
 
-def _occupied(nodes: Nodes, pods: Column, key: str) -> Mask:
-    return (_counts(nodes, pods, key) > 0)[nodes.label(key).codes]
+def _in_domain(nodes: Nodes, pods: Column, key: str) -> Ints:
+    """For each node, how many of these pods share its domain."""
+    if _names_nodes(nodes, key):
+        return nodes.column(pods)
+    return _counts(nodes, pods, key)[nodes.label(key).codes]
+
+
+def _names_nodes(nodes: Nodes, key: str) -> bool:
+    """Whether each node is a domain of its own, as with hostnames. Then nothing needs summing."""
+
+    def compute(cluster: Cluster) -> bool:
+        sizes = np.bincount(cluster.label(key).codes, minlength=1)
+        return bool(sizes[0] == 0 and sizes.max() <= 1)
+
+    return nodes.cluster.memo((_names_nodes, key), compute)

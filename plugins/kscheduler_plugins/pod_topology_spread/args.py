@@ -29,7 +29,7 @@ class DefaultConstraint(TopologySpreadConstraint, frozen=True):
             raise ValueError("remove labelSelector: it is deduced for each pod")
 
 
-class Args(Part, frozen=True):
+class PodTopologySpreadArgs(Part, frozen=True):
     default_constraints: tuple[DefaultConstraint, ...] = ()
     defaulting_type: Literal["System", "List"] = "System"
 

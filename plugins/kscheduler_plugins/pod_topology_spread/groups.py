@@ -54,7 +54,7 @@ class Groups:
     def _served(self, pod: Pod) -> dict[str, str]:
         if self._key_sets is None:
             self._key_sets = {}
-            for namespace, keys, _ in self._services.keys():  # noqa: SIM118 - it is no dict
+            for namespace, keys, _ in self._services:
                 self._key_sets.setdefault(namespace, set()).add(keys)
         namespace, own = pod.metadata.namespace, pod.metadata.labels
         served: dict[str, str] = {}

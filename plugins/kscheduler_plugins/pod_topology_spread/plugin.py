@@ -31,9 +31,10 @@ from kscheduler.framework.lookups import former, present, subject, unreadable
 from kscheduler.framework.node_selection import affinity_allows, forbidding_taint
 from kscheduler.framework.pod_groups import NOBODY
 from kscheduler_plugins.pod_topology_spread import groups
-from kscheduler_plugins.pod_topology_spread.args import HARD, SOFT, Args
+from kscheduler_plugins.pod_topology_spread.args import HARD, SOFT, PodTopologySpreadArgs
 from kscheduler_plugins.pod_topology_spread.skew import (
     Spread,
+    all_labelled,
     crowding,
     keys_of,
     labelled,
@@ -52,11 +53,12 @@ _IGNORED = -1  # The raw score of a node that lacks a label.
 class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     """Holds a pod to its spread constraints, or to the profile's defaults if it has none."""
 
-    Args = Args
+    Args = PodTopologySpreadArgs
+    args: PodTopologySpreadArgs
     watches = groups.KINDS
     observes = (SERVICE,)
 
-    def __init__(self, args: Args, handle: Handle) -> None:
+    def __init__(self, args: PodTopologySpreadArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._groups = groups.Groups(handle)
         self._defaults = {action: args.defaults(action) for action in (HARD, SOFT)}
@@ -73,8 +75,8 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
         verdict, keys = Verdict.all_pass(), keys_of(state[_HARD])
         for spread in state[_HARD]:
-            unlabelled = ~labelled(nodes, (spread.rule.topology_key,))
-            if unlabelled.any():
+            if not all_labelled(nodes, keys):
+                unlabelled = ~labelled(nodes, (spread.rule.topology_key,))
                 verdict = verdict.otherwise(
                     Verdict.reject(unlabelled, UNLABELLED, unresolvable=True)
                 )
@@ -90,18 +92,21 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
         # Under the system's defaults, a node without a zone is still spread by its hostname.
         lenient = self.args.defaulting_type == "System" and not pod.spec.topology_spread_constraints
         keys = () if lenient else keys_of(state[_SOFT])
-        if lenient or (scored := labelled(nodes, keys)).all():
+        if all_labelled(nodes, keys):
             return crowding(nodes, pod, state[_SOFT], keys)
-        scores, rows = np.full(len(nodes), _IGNORED, np.int64), np.flatnonzero(scored)
+        scores, rows = (
+            np.full(len(nodes), _IGNORED, np.int64),
+            np.flatnonzero(labelled(nodes, keys)),
+        )
         scores[rows] = crowding(nodes.take(rows), pod, state[_SOFT], keys)
         return scores
 
     def normalize_score(self, state: CycleState, pod: Pod, nodes: Nodes, scores: Ints) -> Ints:
-        scored, highest = scores != _IGNORED, scores.max()
-        if highest <= 0:
-            return scored * np.int64(MAX_SCORE)
-        lowest = scores[scored].min()
-        normalized: Ints = MAX_SCORE * (highest + lowest - scores) // highest * scored
+        if (lowest := scores.min()) != _IGNORED:
+            return _inverted(scores, lowest)
+        normalized, scored = np.zeros_like(scores), scores != _IGNORED
+        if scored.any():
+            normalized[scored] = _inverted(scores[scored], scores[scored].min())
         return normalized
 
     def hints(self) -> Iterator[Hint]:
@@ -148,6 +153,12 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
             return _standing(old, pod, spreads) != _standing(new, pod, spreads)
 
         return helps
+
+
+def _inverted(scores: Ints, lowest: int) -> Ints:
+    if not (highest := int(scores.max())):
+        return np.full_like(scores, MAX_SCORE)
+    return MAX_SCORE * (highest + lowest - scores) // highest
 
 
 def _selector(constraint: TopologySpreadConstraint, pod: Pod) -> Selector:

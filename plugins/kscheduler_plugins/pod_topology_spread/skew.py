@@ -51,6 +51,11 @@ def labelled(nodes: Nodes, keys: tuple[str, ...]) -> Mask:
     return nodes.static((labelled, keys), compute)
 
 
+def all_labelled(nodes: Nodes, keys: tuple[str, ...]) -> bool:
+    """Whether every node of the cluster has all of these labels."""
+    return nodes.cluster.memo((all_labelled, keys), lambda it: bool(labelled(it, keys).all()))
+
+
 def too_skewed(nodes: Nodes, pod: Pod, spread: Spread, keys: tuple[str, ...]) -> Mask:
     """The nodes where the pod would put its domain too far ahead of the emptiest one."""
     rule = spread.rule
@@ -68,11 +73,13 @@ def crowding(nodes: Nodes, pod: Pod, spreads: list[Spread], keys: tuple[str, ...
     total = np.zeros(len(nodes))
     for spread in spreads:
         rule = spread.rule
-        codes = nodes.label(rule.topology_key).codes
         if rule.topology_key == HOSTNAME:
             cost = _cost(nodes.column(spread.members(pod)), len(nodes), rule)
-            total += cost * (codes != 0)
+            total += (
+                cost if all_labelled(nodes, (HOSTNAME,)) else cost * labelled(nodes, (HOSTNAME,))
+            )
         else:
+            codes = nodes.label(rule.topology_key).codes
             total += _cost_by_domain(nodes, pod, spread, keys, codes)[codes]
     return (total + 0.5).astype(np.int64)
 

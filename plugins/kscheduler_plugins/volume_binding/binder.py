@@ -1,6 +1,7 @@
 """Carries a plan out: tells the volume controller or a provisioner, and waits for them."""
 
 import asyncio
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Write(NamedTuple):
     kind: Kind[Any]
     result: Object
     patch: dict[str, Any]
+    repeats: bool  # It was asked for before, as by another pod with the same claim.
 
 
 class _Undone(Exception):
@@ -36,15 +38,8 @@ class _Undone(Exception):
 
 
 def writes(plan: Plan, node: str) -> list[Write]:
-    """What the server has yet to be told. Another pod with the same claim may have done it."""
-    return [
-        *(
-            _claim_volume(volume, claim)
-            for claim, volume in plan.matched
-            if not (volume.spec.claim_ref and volume.spec.claim_ref.uid == claim.uid)
-        ),
-        *(_select_node(claim, node) for claim in plan.to_provision if claim.selected_node is None),
-    ]
+    claimed = [_claim_volume(volume, claim) for claim, volume in plan.matched]
+    return claimed + [_select_node(claim, node) for claim in plan.to_provision]
 
 
 def _claim_volume(volume: PersistentVolume, claim: Claim) -> Write:
@@ -53,13 +48,15 @@ def _claim_volume(volume: PersistentVolume, claim: Claim) -> Write:
     result = replace(volume, spec=replace(volume.spec, claim_ref=reference))
     wire = {"apiVersion": "v1", "kind": CLAIM.name, "uid": claim.uid}
     wire |= {"namespace": claim.namespace, "name": claim.name}
-    return Write(PERSISTENT_VOLUME, result, _annotate(volume, notes) | {"spec": {"claimRef": wire}})
+    patch = _annotate(volume, notes) | {"spec": {"claimRef": wire}}
+    return Write(PERSISTENT_VOLUME, result, patch, volume.spec.claim_ref == reference)
 
 
 def _select_node(claim: Claim, node: str) -> Write:
     notes = {SELECTED_NODE: node}
     metadata = replace(claim.metadata, annotations=claim.annotations | notes)
-    return Write(CLAIM, replace(claim, metadata=metadata), _annotate(claim, notes))
+    result = replace(claim, metadata=metadata)
+    return Write(CLAIM, result, _annotate(claim, notes), claim.selected_node == node)
 
 
 def _annotate(obj: Object, notes: dict[str, str]) -> dict[str, Any]:
@@ -74,7 +71,7 @@ class Binder:
     async def bind(self, pod: Pod, node: NodeInfo, plan: Plan, changes: list[Write]) -> Status:
         try:
             for change in changes:
-                await self._handle.client.patch(change.kind, change.result, change.patch)
+                await self._send(change)
             if self._timeout:
                 async with asyncio.timeout(self._timeout):
                     await self._wait(pod, node, plan)
@@ -83,6 +80,13 @@ class Binder:
         except (ApiError, _Undone) as error:
             return Status.error(f"binding volumes: {error}")
         return Status.success()
+
+    async def _send(self, change: Write) -> None:
+        try:
+            await self._handle.client.patch(change.kind, change.result, change.patch)
+        except ApiError as error:
+            if not (change.repeats and error.code == HTTPStatus.CONFLICT):
+                raise
 
     async def _wait(self, pod: Pod, node: NodeInfo, plan: Plan) -> None:
         pause = _FIRST_PAUSE

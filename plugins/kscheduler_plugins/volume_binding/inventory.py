@@ -7,9 +7,9 @@ import numpy as np
 
 from kscheduler.api.meta import Kind, Object
 from kscheduler.api.node import Node
-from kscheduler.api.storage import CLAIM, PERSISTENT_VOLUME, Claim, PersistentVolume
+from kscheduler.api.storage import PERSISTENT_VOLUME, Claim, PersistentVolume
 from kscheduler.framework import Change, Handle, Mask, Nodes
-from kscheduler.framework.lookups import ObjectIndex, present, subject
+from kscheduler.framework.lookups import ObjectIndex, subject
 
 T = TypeVar("T", bound=Object)
 
@@ -33,16 +33,15 @@ class FreeVolumes:
         self.index = ObjectIndex(_shelves)
 
     def shelves(self, node: Node) -> list[Shelf]:
-        stocked = self.index.keys()
-        return [shelf for shelf in (None, *node.labels.items()) if shelf in stocked]
+        return [shelf for shelf in (None, *node.labels.items()) if shelf in self.index]
 
     def maybe_near(self, nodes: Nodes) -> Mask:
-        """The nodes that have a shelf."""
+        """The nodes that have a shelf; all of them, where to find out would save nothing."""
+        if None in self.index or len(self.index) > len(nodes) // 2:
+            return np.ones(len(nodes), bool)
         values: dict[str, list[str]] = {}
-        for shelf in self.index.keys():  # noqa: SIM118 - it is no dict
-            if shelf is None:
-                return np.ones(len(nodes), bool)
-            values.setdefault(shelf[0], []).append(shelf[1])
+        for key, value in filter(None, self.index):
+            values.setdefault(key, []).append(value)
         near = np.zeros(len(nodes), bool)
         for key, stocked in values.items():
             label = nodes.label(key)
@@ -84,12 +83,8 @@ class Inventory:
             self._refile(kind, obj.key)
 
     def observe(self, change: Change) -> None:
-        if change.kind not in (CLAIM, PERSISTENT_VOLUME):
-            return
-        key, new = subject(change).key, present(change)
-        assumed = self._assumed.get((change.kind, key))
-        if assumed and not (new and new == change.old):  # A new list repeats what has not changed.
-            del self._assumed[change.kind, key]
+        key = subject(change).key
+        self._assumed.pop((change.kind, key), None)
         self._refile(change.kind, key)
 
     def _refile(self, kind: Kind[Any], name: str) -> None:

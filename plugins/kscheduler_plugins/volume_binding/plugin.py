@@ -47,7 +47,7 @@ UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 _FEW = 100  # Up to this many nodes are matched with volumes at once, and more only on demand.
 
 
-class Args(Part, frozen=True):
+class VolumeBindingArgs(Part, frozen=True):
     bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
     shape: tuple[Any, ...] | None = None
 
@@ -66,11 +66,12 @@ _RESERVED: StateKey[tuple[Plan, list[binder.Write]]] = StateKey("reserved volume
 
 
 class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin):
-    Args = Args
+    Args = VolumeBindingArgs
+    args: VolumeBindingArgs
     watches = (CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS, CSI_NODE, CSI_DRIVER, STORAGE_CAPACITY)
     observes = (CLAIM, PERSISTENT_VOLUME, STORAGE_CAPACITY)
 
-    def __init__(self, args: Args, handle: Handle) -> None:
+    def __init__(self, args: VolumeBindingArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._inventory = Inventory(handle)
         self._binder = binder.Binder(handle, self._inventory, args.bind_timeout_seconds)
@@ -113,7 +114,7 @@ class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin)
         stocked = np.logical_or.reduce([each.maybe_met(nodes) for each in demands])
         verdict &= demand.provisioning_verdict(demands, nodes, ~stocked)
         if np.count_nonzero(stocked) > _FEW:
-            return verdict & Verdict.undecided(stocked)
+            return verdict & Verdict.undecided(stocked, promise=-nodes.pod_count)
         return verdict & demand.matching_verdict(demands, nodes, stocked)
 
     def filter_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
@@ -127,7 +128,8 @@ class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin)
             return plan
         writes = binder.writes(plan, node.name)
         for write in writes:
-            self._inventory.assume(write.kind, write.result)
+            if not write.repeats:
+                self._inventory.assume(write.kind, write.result)
         state[_RESERVED] = plan, writes
         return Status.success()
 

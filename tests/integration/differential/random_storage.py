@@ -36,10 +36,11 @@ def label_for_storage(rng, node):
     labels[HOST] = node["metadata"]["name"]
 
 
-def storage(rng, nodes):
+def storage(rng, nodes, pair):
+    """`pair` makes a claim and its volume."""
     yield from _drivers(rng, nodes)
     for name in BOUND:
-        yield from bound(name, rng.choice(_MODES), **_whereabouts(rng, name, nodes))
+        yield from pair(name, rng.choice(_MODES), **_whereabouts(rng, name, nodes))
         if rng.random() < 0.3:
             yield attachment(name, rng.choice(nodes))
     # With two volumes of one size, kube-scheduler would choose at random.
@@ -50,7 +51,7 @@ def storage(rng, nodes):
     yield claim("immediate", "at-once")
     yield claim("classless", "unheard-of")
     yield bound("lost")[1]
-    yield from bound(DOOMED)
+    yield from pair(DOOMED)
 
 
 def volumes(rng):

@@ -10,7 +10,7 @@ from random import Random
 from tests.harness import profile
 from tests.integration.differential import random_pods, random_storage
 from tests.integration.differential.oracle import KubeScheduler, Mirror
-from tests.storage import SELECTED_NODE, provisioned
+from tests.storage import SELECTED_NODE, paired, provisioned
 
 NODES = [f"n{i}" for i in range(8)]
 _CHANGING = ("Pod", "PersistentVolumeClaim", "PersistentVolume")
@@ -37,7 +37,7 @@ def test_volumes(cluster, api, seed):
     for node in nodes:
         random_storage.label_for_storage(rng, node)
     populate(api, rng, nodes, fussiness=0.2)
-    for manifest in random_storage.storage(rng, NODES):
+    for manifest in random_storage.storage(rng, NODES, paired):
         api.create(manifest)
     api.delete("PersistentVolumeClaim", random_storage.DOOMED)
     controller.wait_until(lambda: claims_settled(api), "the volume controller")
@@ -78,8 +78,8 @@ def compare(cluster, rng, pods, changing):
 
 def claims_settled(api):
     claims = api.items("PersistentVolumeClaim")
-    complete = (c for c in claims if "volumeName" in c["spec"])
-    return all(claim["status"]["phase"] in ("Bound", "Lost") for claim in complete)
+    phases = {claim["metadata"]["name"]: claim["status"]["phase"] for claim in claims}
+    return phases["lost"] == "Lost" and all(phases[n] == "Bound" for n in random_storage.BOUND)
 
 
 def provision(api, pod):
