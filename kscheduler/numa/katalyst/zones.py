@@ -46,6 +46,7 @@ class Want(NamedTuple):
     requests: Items  # None of them is zero.
     exclusive: bool
     aligned: frozenset[str]
+    one_zone: bool = False  # Even if it is exclusive.
 
 
 def placements(policy: str, zones: Zones, want: Want) -> Iterator[Zones]:
@@ -56,7 +57,7 @@ def placements(policy: str, zones: Zones, want: Want) -> Iterator[Zones]:
     if not _covers(zones, {name: requests[name] for name in requests.keys() - together.keys()}):
         return
     size = 1 if policy == SINGLE_ZONE else fewest_zones(zones, together)
-    if size > 1 and not want.exclusive:
+    if size > 1 and (want.one_zone or not want.exclusive):
         return
     for group in _within_sockets(zones, _usable(zones, requests, want), size):
         if _covers(group, together):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from kscheduler.api import alignment
 from kscheduler.api.katalyst import dedication
 from kscheduler.api.koordinator import (
     NUMA_TOPOLOGY_SPEC,
@@ -45,6 +46,7 @@ class Wishes(NamedTuple):
     apart: bool = False  # Single-zone and multi-zone cpusets must not share a zone.
     dedicated: Pinning | None = None  # How to pin Katalyst's binding pod, where we can.
     exclusive: bool = False  # Katalyst's: it takes whole zones.
+    alignment: str = alignment.PREFERRED
 
 
 NO_WISHES = Wishes()
@@ -63,6 +65,7 @@ class Settings(NamedTuple):
     numa_policy: str = ""
     per_core: int = 0  # 0 where the CPU topology is invalid.
     has_zones: bool = False
+    amplified: bool = False
     bad_ratio: bool = False
     katalyst: bool = False  # Katalyst's daemon keeps zones exclusive here.
 
@@ -73,6 +76,8 @@ class Terms(NamedTuple):
     pinning: Pinning | None = None
     numa_policy: str = ""
     exclusive: bool = False
+    tight: bool = False  # The pod takes no more zones than it would on an empty machine.
+    amplified: bool = False
     early: Refusal | None = None  # It outranks the check of amplified CPU,
     late: Refusal | None = None  # and this one does not.
 
@@ -97,7 +102,8 @@ def demand_of(pod: Pod, default_policy: str) -> Demand | Refusal:
     apart = numa.single_zone_exclusive or ("Required" if numa_policy else "")
     _, binding, exclusive, _ = dedication(pod)
     dedicated = Pinning(default_policy or FULL_CORES) if binding else None
-    wishes = Wishes(pinning, numa_policy, apart == "Required", dedicated, exclusive)
+    closeness = pod.annotations.get(alignment.ALIGNMENT, alignment.PREFERRED)
+    wishes = Wishes(pinning, numa_policy, apart == "Required", dedicated, exclusive, closeness)
     return Demand(requests, cpu, wishes)
 
 
@@ -135,7 +141,9 @@ def terms_of(wishes: Wishes, cpu: int, node: Settings) -> Terms:
     terms = Terms(pinning, policy)
     if wishes.dedicated and not node.katalyst:
         terms = _dedicate(terms, wishes, cpu, node)
-    return terms._replace(late=_objection(terms, wishes, cpu, node))
+    if terms.allocates and node.per_core:
+        terms = _align(terms, wishes.alignment)
+    return terms._replace(amplified=node.amplified, late=_objection(terms, wishes, cpu, node))
 
 
 def _dedicate(terms: Terms, wishes: Wishes, cpu: int, node: Settings) -> Terms:
@@ -147,6 +155,15 @@ def _dedicate(terms: Terms, wishes: Wishes, cpu: int, node: Settings) -> Terms:
         return Terms(terms.pinning or wishes.dedicated, policy, exclusive=True)
     whole_cpus = cpu > 0 and cpu % 1000 == 0
     return Terms(terms.pinning or (wishes.dedicated if whole_cpus else None), SINGLE_ZONE)
+
+
+def _align(terms: Terms, closeness: str) -> Terms:
+    """Where we pick the zones, no other plugin sees to the pod's `numa-alignment`."""
+    if closeness == alignment.SINGLE_ZONE:
+        return terms._replace(numa_policy=SINGLE_ZONE)
+    if closeness == alignment.REQUIRED and terms.numa_policy != SINGLE_ZONE:
+        return terms._replace(numa_policy=RESTRICTED, tight=True)
+    return terms
 
 
 def _objection(terms: Terms, wishes: Wishes, cpu: int, node: Settings) -> Refusal | None:

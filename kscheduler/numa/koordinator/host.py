@@ -42,6 +42,7 @@ def amplify(value: int, ratio: float) -> int:
 
 class ZoneTotals(NamedTuple):
     ids: tuple[int, ...] = ()
+    cpus: tuple[int, ...] = ()
     reported: Table = {}  # Less the reserved CPUs.
     amplified: Table = {}
     fault: str = ""
@@ -80,6 +81,7 @@ class Host:
             policy if policy in ("", *NUMA_POLICIES) else UNKNOWN_POLICY,
             self.layout.per_core if self.layout else 0,
             any(zone.id is not None for zone in self._zones),
+            max(self.ratio, self.node_ratio) > 1,
             bad_ratio,
             katalyst,
         )
@@ -88,7 +90,7 @@ class Host:
     def managed(self) -> bool:
         """Whether anything of Koordinator's bears on a pod that asks for nothing."""
         plain = Settings(has_zones=self.settings.has_zones, katalyst=self.settings.katalyst)
-        return self.settings != plain or max(self.ratio, self.node_ratio) > 1
+        return self.settings != plain
 
     @cached_property
     def zones(self) -> ZoneTotals:
@@ -153,6 +155,7 @@ def _totals(
 ) -> ZoneTotals:
     by_id = {id: zone for zone in zones if (id := zone.id) is not None}
     ids, fault = tuple(sorted(by_id)), ""
+    cpus = tuple(layout.zones.get(id, 0) if layout else 0 for id in ids)
     table: dict[str, list[int]] = {}
     for slot, id in enumerate(ids):
         for resource in by_id[id].resources:
@@ -160,8 +163,8 @@ def _totals(
                 total = amount(resource.name, resource.allocatable)
             except ValueError as error:
                 total, fault = 0, f"{resource.name} of zone node-{id} counts as 0: {error}"
-            if resource.name == CPU and layout:
-                total -= 1000 * (reserved & layout.zones.get(id, 0)).bit_count()
+            if resource.name == CPU:
+                total -= 1000 * (reserved & cpus[slot]).bit_count()
             table.setdefault(resource.name, [0] * len(ids))[slot] = _clamp(total)
     reported = {name: tuple(totals) for name, totals in table.items()}
     amplified = {
@@ -169,7 +172,7 @@ def _totals(
         for name, ratio in ratios
         if name in reported
     }
-    return ZoneTotals(ids, reported, reported | amplified, fault)
+    return ZoneTotals(ids, cpus, reported, reported | amplified, fault)
 
 
 def _clamp(total: int) -> int:

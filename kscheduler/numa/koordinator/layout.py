@@ -33,15 +33,33 @@ class Layout:
         self.per_zone = len(machine.cpus) // len(self.zones)
         self.per_socket = len(machine.cpus) // len(self.sockets)
         self._masks = [core.mask for core in self.cores]
+        # Cores whose threads lie the same distances apart are handled together, by shifting.
+        self._firsts: dict[tuple[int, ...], int] = {}
+        for core in self.cores:
+            offsets = tuple(cpu - core.cpus[0] for cpu in core.cpus)
+            self._firsts[offsets] = self._firsts.get(offsets, 0) | 1 << core.cpus[0]
+        self._oversized = [core.mask for core in self.cores if len(core.cpus) > self.per_core]
 
     def whole_cores(self, pool: int) -> int:
         """The CPUs of the cores that have exactly the average number of threads in the pool."""
         threads = self.per_core
-        return sum([free for mask in self._masks if (free := mask & pool).bit_count() == threads])
+        cpus = sum(free for mask in self._oversized if (free := mask & pool).bit_count() == threads)
+        for offsets, firsts in self._firsts.items():
+            if len(offsets) == threads:
+                for offset in offsets:
+                    firsts &= pool >> offset
+                for offset in offsets:
+                    cpus |= firsts << offset
+        return cpus
 
     def first_threads(self, pool: int) -> int:
         """The lowest CPU that each core has in the pool."""
-        return sum([free & -free for mask in self._masks if (free := mask & pool)])
+        cpus = 0
+        for offsets, firsts in self._firsts.items():
+            for offset in offsets:
+                cpus |= (firsts & pool >> offset) << offset
+                firsts &= ~(pool >> offset)
+        return cpus
 
     def cores_holding(self, cpus: int) -> list[int]:
         return [mask for mask in self._masks if mask & cpus]

@@ -30,6 +30,7 @@ NO_SHARED_CPU = Refusal(("Insufficient cpu outside exclusive NUMA zones",))
 NO_CPUS = Refusal(("not enough cpus available to satisfy request",))
 NO_IDLE_ZONES = Refusal(("node(s) had too few idle NUMA zones for the exclusive pod",))
 NO_SINGLE_ZONE = Refusal(("Unaligned NUMA Hint cause no single NUMA zone has room",))
+TOO_SCATTERED = Refusal(("Unaligned NUMA Hint cause the pod would get more zones than it needs",))
 MIXED_WIDTHS = Refusal(
     ("Unaligned NUMA Hint cause single-zone and multi-zone pods may not share a NUMA zone",)
 )

@@ -18,22 +18,16 @@ class Room:
         self._allocatable_cpu, self._requested_cpu = allocatable_cpu, requested_cpu
         self.pinned_cpu = 1000 * ledger.pinned.bit_count()
         self.free = 0
-        self._narrowed: dict[str, int] = {}
         if layout := host.layout:
             self.free = layout.all & ~(host.reserved | ledger.pinned | layout.cpus_in(ledger.held))
 
     def pool(self, pinning: Pinning) -> int:
         """The free CPUs that a pod pinned in this way may get."""
-        if not (pinning.strict and self.host.layout):
-            return self.free
-        if pinning.policy not in self._narrowed:
-            self._narrowed[pinning.policy] = narrow(self.host.layout, self.free, pinning)
-        return self._narrowed[pinning.policy]
+        return narrow(self.host.layout, self.free, pinning) if self.host.layout else 0
 
     def by_zone(self, cpus: int) -> list[int]:
         """How many of these CPUs each zone has."""
-        masks = self.host.layout.zones if self.host.layout else {}
-        return [(masks.get(zone, 0) & cpus).bit_count() for zone in self.host.zones.ids]
+        return [(mask & cpus).bit_count() for mask in self.host.zones.cpus]
 
     def used_cpu(self, ratio: float) -> int:
         """The CPU requests of all pods, with each pinned CPU counted `ratio` times."""

@@ -53,6 +53,8 @@ class ZoneSearch:
         for sets in self._candidates():
             if policy == SINGLE_ZONE and len(sets) > 1:
                 return refusal.MIXED_WIDTHS if found else refusal.NO_SINGLE_ZONE
+            if self._terms.tight and len(sets) > self._fewest():
+                return refusal.MIXED_WIDTHS if found else refusal.TOO_SCATTERED
             eligible, found = self._apart(sets), True
             if eligible.size or policy == BEST_EFFORT:
                 return self._split(self._best(eligible if eligible.size else sets, strategy))
@@ -82,11 +84,13 @@ class ZoneSearch:
         if self._terms.pinning:
             cpu = list(map(min, self._left[CPU], self._pool)) or [0] * len(self._pool)
             limits.append((tuple(cpu), self._demand.cpu))
-        width = 1
-        for left, amount in limits:
-            sums = accumulate(sorted([left[slot] for slot in self._usable], reverse=True))
-            width = max(width, 1 + sum(total < amount for total in sums))
-        return width
+        return max(_width([left[slot] for slot in self._usable], need) for left, need in limits)
+
+    def _fewest(self) -> int:
+        """The width that the pod would get on an empty machine."""
+        zones = self._room.host.zones
+        totals = zones.reported if self._terms.pinning else zones.amplified
+        return max(_width(totals[name], amount) for name, amount in self._wanted.items())
 
     def _can_pin(self, left: Numbers, pool: Numbers) -> NDArray[np.bool_]:
         shares = np.array(_shares(left, self._demand.cpu, self._unit))
@@ -143,6 +147,10 @@ def rated_requests(room: Room, demand: Demand, terms: Terms) -> Amounts:
     """Scores take a pinned pod's CPU request as amplified."""
     cpu = amplify(demand.cpu, room.host.ratio) if terms.pinning else demand.cpu
     return {**dict(demand.requests), CPU: cpu}
+
+
+def _width(rooms: Sequence[int], amount: int) -> int:
+    return 1 + sum(total < amount for total in accumulate(sorted(rooms, reverse=True)))
 
 
 def _shares(rooms: Numbers, amount: int, unit: int) -> list[Numbers]:

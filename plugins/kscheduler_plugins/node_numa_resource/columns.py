@@ -1,6 +1,5 @@
 """Each node's room as arrays. Grids have one slot a zone, in the order of the zones' ids."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -27,18 +26,21 @@ IDLE_ZONES = Column(lambda node: sum(room_of(node).idle_zones()))
 CLOSED = Grid(lambda node: room_of(node).closed_zones(wide=False), bool)
 
 
-def groups(nodes: Nodes, demand: Demand) -> Iterator[tuple[Terms, Settings, Mask]]:
-    """The nodes by their settings, with the terms that the pod has there."""
-    codes, settings = nodes.column(_SETTINGS), list(_CODES)
-    for code in np.bincount(codes).nonzero()[0]:
-        yield terms_of(demand.wishes, demand.cpu, settings[code]), settings[code], codes == code
-
-
 def by_terms(nodes: Nodes, demand: Demand) -> dict[Terms, Mask]:
+    """The nodes on which the pod has the same terms."""
+    codes, settings = nodes.column(_SETTINGS), list(_CODES)
     masks: dict[Terms, Mask] = {}
-    for terms, _, mask in groups(nodes, demand):
-        masks[terms] = masks[terms] | mask if terms in masks else mask
+    for code in np.bincount(codes).nonzero()[0].tolist():
+        terms = terms_of(demand.wishes, demand.cpu, settings[code])
+        masks[terms] = masks[terms] | (codes == code) if terms in masks else codes == code
     return masks
+
+
+def picked_by_us(nodes: Nodes, demand: Demand) -> Mask:
+    """The nodes that enforce our choice of CPUs or zones, and where the pod would get one."""
+    codes = nodes.column(_SETTINGS)
+    ours = [s.per_core and terms_of(demand.wishes, demand.cpu, s).allocates for s in _CODES]
+    return np.asarray(np.array(ours, bool)[codes])
 
 
 def amplified(nodes: Nodes, cpu: int, ratio: Column) -> Ints:

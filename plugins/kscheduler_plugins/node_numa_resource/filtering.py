@@ -9,6 +9,7 @@ from kscheduler.api.quantity import CPU
 from kscheduler.framework import Mask, Nodes, Rows, Verdict
 from kscheduler.framework.verdict import Reason
 from kscheduler.numa.koordinator import refusal
+from kscheduler.numa.koordinator.cpus import Pinning
 from kscheduler.numa.koordinator.demand import BEST_EFFORT, SINGLE_ZONE, Demand, Terms
 from kscheduler.numa.koordinator.refusal import Refusal
 from kscheduler_plugins.node_numa_resource import columns
@@ -16,54 +17,40 @@ from kscheduler_plugins.node_numa_resource.rooms import Allocator
 from kscheduler_plugins.node_numa_resource.zone_view import ZoneView
 
 
-def judge(nodes: Nodes, demand: Demand, allocator: Allocator, pack: bool) -> Verdict:
-    """`pack` says that fuller nodes will score higher, and so are the first to try."""
-    verdict = Verdict.all_pass()
-    for terms, mask in columns.by_terms(nodes, demand).items():
-        verdict &= _Sieve(nodes, demand, terms, mask, allocator, pack).run()
-    return verdict
+class Sieve:
+    """The checks in their order. `pack` says that fuller nodes will score higher."""
 
-
-class _Sieve:
-    """The checks in their order, over the nodes that have the same terms."""
-
-    def __init__(
-        self,
-        nodes: Nodes,
-        demand: Demand,
-        terms: Terms,
-        mask: Mask,
-        allocator: Allocator,
-        pack: bool,
-    ) -> None:
-        self._nodes, self._demand, self._terms, self._allocator = nodes, demand, terms, allocator
-        self._pack = pack
-        self._open = mask  # Neither refused nor passed yet.
+    def __init__(self, nodes: Nodes, demand: Demand, allocator: Allocator, pack: bool) -> None:
+        self._nodes, self._demand, self._allocator, self._pack = nodes, demand, allocator, pack
+        self._views: dict[Pinning | None, ZoneView] = {}
         self._verdict = Verdict.all_pass()
+        self._open = np.zeros(0, bool)  # Of the nodes in hand, those not yet refused or passed.
 
     def run(self) -> Verdict:
-        terms = self._terms
-        if self._demand.cpu and not terms.early:
-            self._check_cpu()
-        if objection := terms.early or terms.late:
-            self._refuse(self._open, objection)
-        elif terms.exclusive:
-            self._check_idle_zones()
-        elif terms.numa_policy:
-            self._check_zones(ZoneView(self._nodes, self._demand, terms))
-        else:
-            self._check_pool(self._open)
+        for terms, mask in columns.by_terms(self._nodes, self._demand).items():
+            self._open = mask
+            if self._demand.cpu and not terms.early:
+                self._check_cpu(terms)
+            if objection := terms.early or terms.late:
+                self._refuse(self._open, objection)
+            elif terms.exclusive:
+                self._check_idle_zones()
+            elif terms.numa_policy:
+                self._check_zones(terms)
+            else:
+                self._check_pool(terms, self._open)
         return self._verdict
 
-    def _check_cpu(self) -> None:
+    def _check_cpu(self, terms: Terms) -> None:
         nodes, cpu = self._nodes, self._demand.cpu
-        cost = columns.amplified(nodes, cpu, columns.NODE_RATIO) if self._terms.pinning else cpu
-        self._refuse(nodes.column(columns.AMPLIFIED_CPU) < cost, refusal.NO_AMPLIFIED_CPU)
-        if not self._terms.allocates:
+        if terms.amplified:
+            cost = columns.amplified(nodes, cpu, columns.NODE_RATIO) if terms.pinning else cpu
+            self._refuse(nodes.column(columns.AMPLIFIED_CPU) < cost, refusal.NO_AMPLIFIED_CPU)
+        if not terms.allocates:
             self._refuse(nodes.column(columns.SHARED_CPU) < cpu, refusal.NO_SHARED_CPU)
 
-    def _check_pool(self, among: Mask) -> None:
-        if pinning := self._terms.pinning:
+    def _check_pool(self, terms: Terms, among: Mask) -> None:
+        if (pinning := terms.pinning) and among.any():
             few = self._nodes.column(columns.pool(pinning)) < self._demand.cpu // 1000
             self._refuse(among & few, refusal.NO_CPUS)
 
@@ -71,9 +58,11 @@ class _Sieve:
         self._refuse(self._nodes.column(columns.IDLE_ZONES) == 0, refusal.NO_IDLE_ZONES)
         self._leave_to_model()
 
-    def _check_zones(self, zones: ZoneView) -> None:
-        policy = self._terms.numa_policy
-        self._check_pool(~zones.aligned)
+    def _check_zones(self, terms: Terms) -> None:
+        if terms.pinning not in self._views:
+            self._views[terms.pinning] = ZoneView(self._nodes, self._demand, terms.pinning)
+        zones, policy = self._views[terms.pinning], terms.numa_policy
+        self._check_pool(terms, ~zones.aligned)
         fitting = zones.candidates if policy == BEST_EFFORT else zones.eligible
         self._open = self._open & zones.aligned & ~fitting.any(axis=0)
         if not self._open.any():
@@ -96,7 +85,9 @@ class _Sieve:
             pinned = self._nodes.column(columns.PINNED_CPU)
             taken = np.maximum(self._nodes.requested(CPU), pinned)
             share = taken / np.maximum(self._nodes.allocatable(CPU), 1)
-            self._verdict &= Verdict.undecided(self._open, share if self._pack else -share)
+            # Ties always fall alike, so the next pod meets nodes whose answers are remembered.
+            promise = (share if self._pack else -share) - self._nodes.rows * 1e-12
+            self._verdict &= Verdict.undecided(self._open, promise)
 
     def _ask_model(self, rows: Rows) -> Iterator[tuple[str, Rows]]:
         refused: defaultdict[str, list[int]] = defaultdict(list)

@@ -6,7 +6,6 @@ the assumed pod carries it from then on, and a node's room is derived from its p
 
 from collections.abc import Hashable, Iterable
 
-import numpy as np
 from prometheus_client import Metric
 
 from kscheduler.api.katalyst import dedication
@@ -42,9 +41,10 @@ from kscheduler.numa.koordinator.demand import (
 )
 from kscheduler.numa.koordinator.ledger import NOTHING, Holding, cpulist, holding_of
 from kscheduler.numa.koordinator.refusal import Refusal
-from kscheduler_plugins.node_numa_resource import columns, describe, filtering, scoring
+from kscheduler_plugins.node_numa_resource import columns, describe, scoring
 from kscheduler_plugins.node_numa_resource.args import NodeNUMAResourceArgs
 from kscheduler_plugins.node_numa_resource.audit import Audit, sharers
+from kscheduler_plugins.node_numa_resource.filtering import Sieve
 from kscheduler_plugins.node_numa_resource.hints import HINTS
 from kscheduler_plugins.node_numa_resource.rooms import HOSTS, Allocator
 
@@ -96,19 +96,13 @@ class NodeNUMAResource(
         demand = state.get(_DEMAND)
         if not demand or not self._concerns_us(demand):
             return Status.skip()
-        aligned = [
-            mask
-            for terms, settings, mask in columns.groups(nodes, demand)
-            if terms.allocates and settings.per_core
-        ]
-        if aligned:
-            state.mark_aligned(np.logical_or.reduce(aligned))
+        state.mark_aligned(columns.picked_by_us(nodes, demand))
         return Status.success()
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
         if len(nodes) == 1:  # Perhaps a what-if, whose added pods only the model can place.
             return super().filter(state, pod, nodes)
-        return filtering.judge(nodes, state[_DEMAND], self._allocator, self._strategy.pack)
+        return Sieve(nodes, state[_DEMAND], self._allocator, self._strategy.pack).run()
 
     def filter_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
         answer = self._answer(state, node)
@@ -131,7 +125,7 @@ class NodeNUMAResource(
         return scoring.rate(nodes, state[_DEMAND], self._strategy, self._allocator)
 
     def reserve(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
-        answer = self._answer(state, node)
+        answer = self._answer(state, self._beside_nominees(pod, node))
         if isinstance(answer, Refusal):
             return _status(answer)
         host, demand = node.memory(HOSTS), state.get(_DEMAND)
@@ -181,6 +175,12 @@ class NodeNUMAResource(
 
     def _concerns_us(self, demand: Demand) -> bool:
         return bool(self._managed) or demand.wishes != NO_WISHES
+
+    def _beside_nominees(self, pod: Pod, node: NodeInfo) -> NodeInfo:
+        """Filter made sure that there is room beside them. The pod must also take that room."""
+        nominees = self.handle.nominated_pods(node.name)
+        ahead = [p for p in nominees if p.priority >= pod.priority and p.uid != pod.uid]
+        return node.what_if(add=ahead) if ahead else node
 
     def _answer(self, state: CycleState, node: NodeInfo) -> Holding | Refusal:
         demand = state.get(_DEMAND)

@@ -17,7 +17,7 @@ from kscheduler.numa.koordinator.refusal import Refusal
 from kscheduler.numa.koordinator.room import Room
 from kscheduler.numa.strategy import Strategy
 
-_REMEMBERED = 4  # Answers for each node.
+_REMEMBERED = 8  # Answers for each node.
 
 
 class _Hosts(Tracker[Host]):

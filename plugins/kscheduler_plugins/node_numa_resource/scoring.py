@@ -28,11 +28,11 @@ def _rate_alike(
     nodes: Nodes, demand: Demand, terms: Terms, strategy: Strategy, allocator: Allocator
 ) -> Ints:
     requests: dict[str, int | Ints] = dict(demand.requests)
-    if terms.pinning:
+    if terms.pinning and terms.amplified:
         requests[CPU] = columns.amplified(nodes, demand.cpu, columns.RATIO)
     by_zones = None
     if terms.numa_policy in (RESTRICTED, SINGLE_ZONE):
-        zones = ZoneView(nodes, demand, terms)
+        zones = ZoneView(nodes, demand, terms.pinning)
         given = _zones_given(nodes, zones, demand, terms, requests, allocator)
         by_zones = given.any(axis=0)
 
@@ -43,7 +43,7 @@ def _rate_alike(
             used = np.where(by_zones, _sum(zones.grid(columns.used(name)), given), used)
         if name == CPU and terms.numa_policy and terms.pinning:
             used = nodes.column(columns.PINNED_CPU)
-        elif name == CPU and demand.cpu and not terms.numa_policy:
+        elif name == CPU and demand.cpu and terms.amplified and not terms.numa_policy:
             used = nodes.column(columns.USED_CPU)
         return capacity, used
 

@@ -1,25 +1,32 @@
 """The one-zone case of the model, for many nodes at once. Arrays are indexed `[slot, row]`."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from kscheduler.api.quantity import CPU
 from kscheduler.framework import Grid, Ints, Mask, Nodes
-from kscheduler.numa.koordinator.demand import Demand, Terms
+from kscheduler.numa.koordinator.cpus import Pinning
+from kscheduler.numa.koordinator.demand import Demand
 from kscheduler_plugins.node_numa_resource import columns
 
 
 class ZoneView:
-    def __init__(self, nodes: Nodes, demand: Demand, terms: Terms) -> None:
-        self._nodes, self._demand, self._pinning = nodes, demand, terms.pinning
+    def __init__(self, nodes: Nodes, demand: Demand, pinning: Pinning | None) -> None:
+        self._nodes, self._demand, self._pinning = nodes, demand, pinning
+        self._grids: dict[Grid, Ints] = {}
         self._width = max(1, int(nodes.column(columns.ZONE_COUNT).max()))
         self.tracked = {name: nodes.column(columns.tracked(name)) for name, _ in demand.requests}
-        self.aligned: Mask = np.any(list(self.tracked.values()), axis=0)  # It gets a zone there.
+        # The nodes on which the pod gets a zone at all.
+        self.aligned: Mask = reduce(
+            np.logical_or, self.tracked.values(), np.zeros(len(nodes), bool)
+        )
 
     def grid(self, grid: Grid) -> Ints:
         """Grids may be padded further than the nodes in view need, and unequally."""
-        return self._nodes.column(grid)[: self._width]
+        if grid not in self._grids:
+            self._grids[grid] = self._nodes.column(grid)[: self._width]
+        return self._grids[grid]
 
     def left(self, resource: str) -> Ints:
         return self.grid(columns.left(resource, self._pinning))
@@ -39,7 +46,7 @@ class ZoneView:
     def eligible(self) -> Mask:
         if not self._demand.wishes.apart:
             return self.candidates
-        return np.logical_and(self.candidates, self.grid(columns.CLOSED) == 0)
+        return np.asarray(self.candidates & (self.grid(columns.CLOSED) == 0))
 
     def short(self) -> dict[str, Mask]:
         """For each resource, the nodes whose zones together have too little."""

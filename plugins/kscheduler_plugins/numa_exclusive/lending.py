@@ -43,11 +43,11 @@ class Lending:
         metric = GaugeMetricFamily(
             "kscheduler_numa_region_status",
             "1 for each zone of an exclusive pod. Its state is reclaimable or non-reclaim.",
-            labels=("node", "zone", "pod", "region_type", "state"),
+            labels=("node", "zone", "region_type", "state"),
         )
         for node in self._handle.nodes:
             for region, state in self.states(node):
-                labels = (node.name, str(region.zone), region.pod_key, REGION_TYPE, state.name)
+                labels = (node.name, str(region.zone), REGION_TYPE, state.name)
                 metric.add_metric(labels, 1)
         return metric
 

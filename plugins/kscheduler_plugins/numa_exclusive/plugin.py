@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from prometheus_client import Metric
 
+from kscheduler.api.alignment import ALIGNMENT, SINGLE_ZONE
 from kscheduler.api.katalyst import (
     CUSTOM_NODE_RESOURCE,
     QOS_CONFIGURATION,
@@ -135,7 +136,7 @@ class NUMAExclusive(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
 
         if self.args.scoring_strategy.type != "BalancedAllocation":
             return self._strategy.rate(requests, amounts)
-        return self._strategy.balance(requests, amounts) * nodes.column(CHECKED)
+        return np.where(nodes.column(CHECKED), self._strategy.balance(requests, amounts), 0)
 
     def describe_node(self, node: NodeInfo) -> NodeSummary | None:
         notes = self._lending.notes(node)
@@ -158,7 +159,8 @@ class NUMAExclusive(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
         reports = self.handle.store(CUSTOM_NODE_RESOURCE)
         if not flags.binding or not (reports.objects or reports.malformed):
             return False
-        state[_WANT] = want_of(pod, self._aligned)
+        one_zone = pod.annotations.get(ALIGNMENT) == SINGLE_ZONE
+        state[_WANT] = want_of(pod, self._aligned)._replace(one_zone=one_zone)
         return True
 
 

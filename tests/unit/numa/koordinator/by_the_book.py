@@ -1,4 +1,4 @@
-"""Koordinator's procedure with lists, and a full trial of every zone set: slow, but easy to check."""
+"""Koordinator's procedure with lists, and a trial of every zone set: slow, but easy to check."""
 
 from collections import Counter
 from itertools import combinations
