@@ -55,6 +55,7 @@ class StandIn:
     def admit(self, pod: Pod) -> Refusal | None:
         outcome = admit(self.kubelet, self.state, demand_of(pod), self.chance)
         if not isinstance(outcome, Placement):
+            self.state = outcome.trace or self.state
             return outcome
         self.state = outcome.state
         self.pods[pod.uid], self.holdings[pod.uid] = pod, outcome.holding

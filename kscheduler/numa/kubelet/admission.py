@@ -17,7 +17,7 @@ from kscheduler.numa.kubelet.allocation import Allocator, Hint, Refused
 from kscheduler.numa.kubelet.causes import Cause, Refusal
 from kscheduler.numa.kubelet.chance import LOWEST, Chance, Odometer
 from kscheduler.numa.kubelet.demand import INIT, Demand, Need
-from kscheduler.numa.kubelet.holding import Holding, Units
+from kscheduler.numa.kubelet.holding import Holding, Units, release
 from kscheduler.numa.kubelet.node import NONE, POD_SCOPE, SINGLE_NUMA_NODE, Kubelet, State
 from kscheduler.numa.kubelet.offers import MemoryOffers, UnitOffers, Wants, fewest_zones
 
@@ -60,7 +60,10 @@ def admit(kubelet: Kubelet, state: State, demand: Demand, chance: Chance = LOWES
             hint = _hint(allocator, _request(kubelet, demand.as_one), None)
         grants = [_grant(allocator, need, place, hint) for place, need in enumerate(demand.needs)]
     except Refused as refused:
-        return refused.refusal
+        if not allocator.placed:
+            return refused.refusal
+        trace = release(kubelet, allocator.state(), allocator.holding())
+        return refused.refusal._replace(trace=trace)
     return Placement(allocator.state(), allocator.holding(), tuple(grants))
 
 

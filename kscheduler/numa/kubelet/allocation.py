@@ -30,7 +30,15 @@ class Refused(Exception):
 class Allocator(Books):
     """The kubelet's books in the course of one pod's admission."""
 
-    __slots__ = ("before", "chance", "placed", "reusable", "reusable_cpus", "reusable_memory")
+    __slots__ = (
+        "before",
+        "chance",
+        "given_cpus",
+        "placed",
+        "reusable",
+        "reusable_cpus",
+        "reusable_memory",
+    )
 
     def __init__(self, kubelet: Kubelet, state: State, chance: Chance) -> None:
         super().__init__(kubelet, state)
@@ -38,7 +46,7 @@ class Allocator(Books):
         self.chance = chance
         self.placed: list[Block] = []
         self.reusable: dict[int, Counts] = {}  # CPUs and devices, by supply.
-        self.reusable_cpus = 0
+        self.given_cpus = self.reusable_cpus = 0
         self.reusable_memory: dict[tuple[int, int], int] = {}  # By kind and zone set.
 
     def holding(self) -> Holding:
@@ -48,8 +56,12 @@ class Allocator(Books):
             if before is not self.free[index] and index not in self.kubelet.kinds
         ]
         leftovers = sorted(item for item in self.reusable.items() if any(item[1]))
-        cpus = self.before.cpus ^ self.cpus
-        return Holding(tuple(units), cpus, tuple(self.placed), tuple(leftovers))
+        return Holding(
+            tuple(units),
+            self.given_cpus & self.kubelet.empty.cpus,
+            tuple(self.placed),
+            tuple(leftovers),
+        )
 
     def give_devices(self, need: Need, hint: Hint, index: int, count: int) -> Counts:
         free, places = self.free[index], self.kubelet.places[index]
@@ -87,9 +99,9 @@ class Allocator(Books):
         near = pool & sum([kubelet.zone_cpus[zone] for zone in members(hint.zones)])
         cpus = self._take_cpus(near, min(count, near.bit_count())) if near else 0
         if missing := count - cpus.bit_count():
-            cpus |= self._take_cpus(pool ^ cpus, missing)
-        self.cpus &= ~cpus
-        self.free[index] = kubelet.count(self.cpus)
+            cpus |= self._take_cpus(pool & ~cpus, missing)
+        self.given_cpus |= cpus
+        self.set_cpus(self.cpus & ~cpus)
         if need.role == INIT or self.reusable_cpus:
             kept = self.reusable_cpus
             self.reusable_cpus = kept | cpus if need.role == INIT else kept & ~cpus

@@ -1,14 +1,18 @@
 """Why a kubelet refuses a pod: as data, and in words."""
 
+import math
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
 from kscheduler.api.quantity import CPU, is_bytes, render
-from kscheduler.numa.kubelet.node import Counts, Kubelet
+from kscheduler.numa.kubelet.node import SINGLE_NUMA_NODE, Counts, Kubelet, State
 
 TOPOLOGY_AFFINITY = "TopologyAffinityError"
 SMT_ALIGNMENT = "SMTAlignmentError"
 UNEXPECTED = "UnexpectedAdmissionError"
+
+_MIB = 1 << 20
 
 
 class Cause(Enum):
@@ -42,6 +46,9 @@ class Refusal(NamedTuple):
     wants: tuple[Want, ...]
     tied: int = 0  # Zones where its init containers left CPUs or devices, which it must include.
     grouped: bool = False  # Whether memory groups rule some zone set out.
+    # The books once the pod is swept, if its earlier containers got memory: that can shift the
+    # split within a group, or change a zone's group.
+    trace: State | None = None
 
     @property
     def reason(self) -> str:
@@ -66,8 +73,8 @@ def summary(kubelet: Kubelet, refusal: Refusal) -> str:
         case Cause.UNEQUAL_WIDTHS:
             widths = " but ".join(f"{_asked(w)} on {w.width}" for w in refusal.wants)
             return f"{subject} needs different numbers of NUMA zones: {widths}"
-    culprits = _culprits(refusal)
-    width = 1 if refusal.cause is Cause.TOO_WIDE else max(want.width for want in culprits)
+    culprits = _culprits(kubelet, refusal)
+    width = max(_width(kubelet, want) for want in culprits)
     zones = "one NUMA zone" if width == 1 else f"{width} NUMA zones"
     asked = " and ".join(_asked(want) for want in culprits)
     most = " and ".join(amount(want.resource, max(want.left)) for want in culprits)
@@ -79,34 +86,38 @@ def detail(kubelet: Kubelet, refusal: Refusal) -> str:
     """The summary, and what each zone has left."""
     if refusal.cause in (Cause.PART_OF_CORE, Cause.FEW_CORES):
         return summary(kubelet, refusal)
+    culprits = _culprits(kubelet, refusal)
     zones = (
         f"node-{zone}: "
-        + ", ".join(f"{amount(w.resource, w.left[at])} {w.resource}" for w in _culprits(refusal))
+        + ", ".join(f"{amount(w.resource, w.left[at])} {w.resource}" for w in culprits)
         for at, zone in enumerate(kubelet.zones)
     )
     return f"{summary(kubelet, refusal)} ({'; '.join(zones)})"
 
 
-def amount(resource: str, value: int) -> str:
-    """One of the model's amounts. Bytes are rounded down to whole MiB where they are not round."""
-    if is_bytes(resource) and value > 1 << 20 and value % 1000:
-        value -= value % (1 << 20)
+def amount(resource: str, value: int, rounding: Callable[[float], int] = math.floor) -> str:
+    """One of the model's amounts. Large numbers of bytes are given in whole MiB."""
+    if is_bytes(resource) and value > _MIB:
+        value = rounding(value / _MIB) * _MIB
     return str(value) if resource == CPU else render(resource, value)
 
 
 def _asked(want: Want) -> str:
-    exact = want.amount if want.resource == CPU else render(want.resource, want.amount)
-    return f"{exact} {want.resource}"
+    return f"{amount(want.resource, want.amount, math.ceil)} {want.resource}"
+
+
+def _width(kubelet: Kubelet, want: Want) -> int:
+    return 1 if kubelet.policy == SINGLE_NUMA_NODE else want.width
 
 
 def _short(want: Want, width: int) -> bool:
     return sum(sorted(want.left)[-width:]) < want.amount
 
 
-def _culprits(refusal: Refusal) -> tuple[Want, ...]:
+def _culprits(kubelet: Kubelet, refusal: Refusal) -> tuple[Want, ...]:
     """The resources that are short by themselves; else all that some zone lacks; else all."""
-    wants, narrow = refusal.wants, refusal.cause is Cause.TOO_WIDE
-    short = tuple(want for want in wants if _short(want, 1 if narrow else want.width))
+    wants = refusal.wants
+    short = tuple(want for want in wants if _short(want, _width(kubelet, want)))
     return short or tuple(want for want in wants if min(want.left) < want.amount) or wants
 
 

@@ -45,12 +45,15 @@ class Odometer(Chance):
         self._turn += 1
         return listed[self._wheels[self._turn - 1][0]]
 
+    def each(self, procedure: Callable[[], T]) -> Iterator[T]:
+        """Its results, the lowest choices first."""
+        yield procedure()
+        while self._advance():
+            yield procedure()
+
     def run(self, procedure: Callable[[], T]) -> list[T]:
-        """Its results, the lowest choices first. More than MOST_OUTCOMES means: not all."""
-        results = [procedure()]
-        while len(results) <= MOST_OUTCOMES and self._advance():
-            results.append(procedure())
-        return results
+        """More than MOST_OUTCOMES results means: not all."""
+        return list(islice(self.each(procedure), MOST_OUTCOMES + 1))
 
     def _advance(self) -> bool:
         self._turn = 0

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from operator import sub
 from typing import NamedTuple
 
+from kscheduler.api.quantity import CPU
 from kscheduler.numa.bits import members
 from kscheduler.numa.kubelet.node import Counts, Kubelet, State
 
@@ -25,7 +26,7 @@ class Holding(NamedTuple):
     units: Units = ()  # CPUs and devices.
     cpus: int = 0  # The ids of those CPUs.
     blocks: tuple[Block, ...] = ()
-    leftovers: Units = ()  # Those of `units` that only init containers used. No exporter shows them.
+    leftovers: Units = ()  # Those of `units` that only init containers used; no exporter shows it.
 
     @property
     def shown(self) -> Units:
@@ -80,6 +81,10 @@ class Books:
         pairs = zip(self.free[index], counts, strict=True)
         self.free[index] = tuple([free - n if n < free else 0 for free, n in pairs])
 
+    def set_cpus(self, free: int) -> None:
+        self.cpus = free
+        self.free[self.kubelet.index[CPU]] = self.kubelet.count(free)
+
     def add_block(self, kind: int, zones: int, size: int) -> None:
         for zone in members(zones):
             self.groups[zone] = zones
@@ -101,9 +106,10 @@ class Books:
         self.free[block.kind] = tuple(free)
 
     def charge(self, holding: Holding) -> None:
-        self.cpus &= ~holding.cpus
         for index, counts in holding.units:
             self.take(index, counts)
+        if holding.cpus:
+            self.set_cpus(self.cpus & ~holding.cpus)
         for block in holding.blocks:
             self.add_block(block.kind, block.zones, block.size)
 
@@ -126,10 +132,11 @@ def charge(kubelet: Kubelet, state: State, holding: Holding) -> State:
 
 def release(kubelet: Kubelet, state: State, holding: Holding) -> State:
     books = Books(kubelet, state)
-    books.cpus |= holding.cpus & kubelet.empty.cpus
     for index, counts in holding.units:
         pools = zip(books.free[index], counts, kubelet.supplies[index].allocatable, strict=True)
         books.free[index] = tuple([min(free + n, most) for free, n, most in pools])
+    if holding.cpus:
+        books.set_cpus(books.cpus | holding.cpus)
     for block in holding.blocks:
         books.drop_block(block)
     return books.state()

@@ -1,8 +1,9 @@
-"""How the topology manager merges the managers' offers into one hint (topologymanager/policy.go)."""
+"""How the topology manager merges all offers into one hint (topologymanager/policy.go)."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import count
+from operator import and_
 
 from kscheduler.numa.kubelet.node import SINGLE_NUMA_NODE, Kubelet
 from kscheduler.numa.kubelet.offers import (
@@ -46,14 +47,12 @@ def compromise(kubelet: Kubelet, units: Sequence[UnitOffers], memory: MemoryOffe
     if not units and not memory:
         return kubelet.all_zones
     narrowest = [_narrowest(kubelet, [offers], None) for offers in units]
-    domains = [_Domain(kubelet.all_zones, [(offers, kubelet.all_zones) for offers in units])]
+    lists: list[tuple[Offers, int]] = [(offers, offers.widest(kubelet)) for offers in units]
+    domains = [_Domain(lists)] if lists else []
     if memory:
         narrowest.append(_narrowest(kubelet, [], memory))
         # The memory list is merged once for each kind.
-        domains = [
-            _Domain(zones, domains[0].lists + [(memory, zones)] * len(memory.wants))
-            for zones in memory.domains()
-        ]
+        domains = [_Domain(lists + [(memory, z)] * len(memory.wants)) for z in memory.domains()]
     target = max(narrowest)
     for width in (*range(target, 0, -1), *range(target + 1, len(kubelet.zones) + 1)):
         found = (best(kubelet, domain.intersections(width)) for domain in domains)
@@ -69,14 +68,14 @@ def _narrowest(kubelet: Kubelet, units: list[UnitOffers], memory: MemoryOffers |
 
 
 class _Domain:
-    """Intersections within some zones, of lists that each start from their widest offer there.
+    """The intersections of some lists, each of which is given with its widest offer.
 
     A set is one of them exactly if the zones outside it can be dealt among the lists, with each
     list still an offer without its share.
     """
 
-    def __init__(self, zones: int, lists: list[tuple[Offers, int]]) -> None:
-        self.zones = zones
+    def __init__(self, lists: list[tuple[Offers, int]]) -> None:
+        self.zones = reduce(and_, (zones for _, zones in lists))
         self.lists = lists
         self._has = [cache(offers.has) for offers, _ in lists]
         self._known: dict[tuple[int, tuple[int, ...]], bool] = {}

@@ -9,6 +9,7 @@ from functools import lru_cache
 from heapq import merge
 from typing import Protocol
 
+from kscheduler.api.quantity import CPU
 from kscheduler.numa.bits import mask_of, members
 from kscheduler.numa.kubelet.holding import Books
 from kscheduler.numa.kubelet.node import Counts, Kubelet
@@ -49,6 +50,12 @@ class UnitOffers:
             if not place & zones:
                 return False
         return covered(self.places, self.pool, zones) >= self.amount
+
+    def widest(self, kubelet: Kubelet) -> int:
+        """The CPU manager knows nothing of zones without CPUs."""
+        if kubelet.supplies[self.index].name != CPU:
+            return kubelet.all_zones
+        return mask_of(zone for zone, cpus in enumerate(kubelet.zone_cpus) if cpus)
 
     def bounds(self) -> list[Bound]:
         return [(_by_zone(self.places, self.pool), self.amount)]
@@ -123,7 +130,7 @@ def fewest_zones(kubelet: Kubelet, rows: list[tuple[int, Counts, int]]) -> int:
     if any(all(counts[zone] >= n for _, counts, n in rows) for zone in range(size)):
         return 1
     bounds: list[Bound] = [(_by_zone(places[i], counts), n) for i, counts, n in rows]
-    for width in range(2, size):
+    for width in range(1, size):
         for zones in subsets(kubelet.all_zones, width, _within(bounds)):
             if all(covered(places[i], counts, zones) >= n for i, counts, n in rows):
                 return width

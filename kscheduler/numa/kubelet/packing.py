@@ -16,24 +16,26 @@ def pack(layout: CpuLayout, pool: int, count: int) -> int:
 
     The kubelet picks its reserved CPUs so too, with `layout.all` as the pool.
     """
-    left = pool
+    taken = 0
     for depth, level in enumerate(_levels(layout)):
-        # Sockets and cores count as whole only if they have the machine's mean size.
-        usual = 0 if level is layout.zones else len(layout.cpus) // len(level)
-        for unit in _in_order(layout, depth, left) if count >= usual else ():
+        # A socket or core passes for whole if the pool has the machine's mean number of its CPUs.
+        # Where sizes differ, the kubelet thus takes CPUs that are not in the pool.
+        mean = 0 if level is layout.zones else len(layout.cpus) // len(level)
+        left = pool & ~taken
+        for unit in _in_order(layout, depth, left) if count >= mean else ():
             size = unit.bit_count()
-            if size <= count and unit & left == unit and usual in (0, size):
-                left ^= unit
+            if size <= count and (unit & left).bit_count() == (mean or size):
+                taken |= unit
                 count -= size
                 if not count:
-                    return pool ^ left
-    for core in _in_order(layout, _CORES, left):
-        while count and (threads := core & left):
-            left ^= threads & -threads
+                    return taken
+    for core in _in_order(layout, _CORES, pool & ~taken):
+        while count and (threads := core & pool & ~taken):
+            taken |= threads & -threads
             count -= 1
         if not count:
             break
-    return pool ^ left
+    return taken
 
 
 def zones_in_order(layout: CpuLayout, pool: int) -> list[int]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from kscheduler.api.quantity import CPU, MEMORY
-from kscheduler.numa.bits import members
+from kscheduler.numa.bits import mask_of, members
 from kscheduler.numa.kubelet.admission import Placement, admit
 from kscheduler.numa.kubelet.chance import Odometer, splits
 from kscheduler.numa.kubelet.demand import Demand
@@ -117,8 +117,10 @@ def cpus_for(kubelet: Kubelet, pool: int, counts: Counts) -> int:
     """So many CPUs of each zone, as far as the pool has them."""
     cpus = 0
     for own, count in zip(kubelet.zone_cpus, counts, strict=True):
-        if count:
-            cpus |= pack(kubelet.layout, pool & own, count)
+        taken = pack(kubelet.layout, pool & own, count) & pool if count else 0
+        if missing := count - taken.bit_count():
+            taken |= mask_of(members(pool & own & ~taken)[:missing])
+        cpus |= taken
     return cpus
 
 

@@ -4,7 +4,9 @@ Each number of zones has a band of scores, and the formula picks a place within 
 not align the pod scores 0.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,8 @@ from numpy.typing import NDArray
 from kscheduler.framework import MAX_SCORE, Ints
 from kscheduler.numa.bits import members
 from kscheduler.numa.kubelet.demand import Demand
+from kscheduler.numa.kubelet.holding import Holding
+from kscheduler.numa.kubelet.node import Kubelet
 from kscheduler.numa.ledger.derivation import Ledger
 from kscheduler_plugins.node_resource_topology_match.arguments import ScoringStrategy
 from kscheduler_plugins.node_resource_topology_match.columns import UNLIMITED, ZONES
@@ -36,10 +40,10 @@ def scores(survey: Survey, strategy: ScoringStrategy, rows: NDArray[np.intp] | N
     width, closeness = (placed & aligning).astype(np.intp), np.ones(size)
     modelled = aligning > placed
     for row in (modelled.nonzero()[0] if rows is None else rows[modelled[rows]]).tolist():
-        if (ledger := ledger_of(survey.nodes[row])) and (zones := _zones(ledger, survey.demand)):
-            width[row], closeness[row] = zones.bit_count(), _closeness(ledger, zones)
+        if (ledger := ledger_of(survey.nodes[row])) and (worst := _worst(ledger, survey.demand)):
+            width[row], closeness[row] = worst.width, -worst.remoteness
             for name in left:
-                left[name][row] = _left(ledger, name, zones)
+                left[name][row] = _left(ledger, name, worst.zones)
     pinned = {name: amounts < UNLIMITED for name, amounts in left.items()}
     width *= np.logical_or.reduce(list(pinned.values()))
     if strategy.type == "LeastNUMANodes":
@@ -50,10 +54,33 @@ def scores(survey: Survey, strategy: ScoringStrategy, rows: NDArray[np.intp] | N
     return result if rows is None else result[rows]
 
 
-def _zones(ledger: Ledger, demand: Demand) -> int:
-    """Of the widest outcome."""
+class _Spread(NamedTuple):
+    width: int
+    remoteness: float
+    zones: int
+
+
+def _worst(ledger: Ledger, demand: Demand) -> _Spread | None:
     holdings = ledger.predict(demand).holdings
-    return max((h.zones(ledger.kubelet) for h in holdings), key=int.bit_count, default=0)
+    return max(filter(None, (_spread(ledger.kubelet, h) for h in holdings)), default=None)
+
+
+@lru_cache(maxsize=1024)
+def _spread(kubelet: Kubelet, holding: Holding) -> _Spread | None:
+    """The zones of the resource that is spread most, and one more if another lies outside them.
+
+    So of two nodes that both keep a pod's CPUs from its GPUs, the one with the closer GPUs wins.
+    """
+    if not (zones := holding.zones(kubelet)):
+        return None
+    if zones.bit_count() == 1:
+        return _Spread(1, -1.0, zones)
+    parts = [Holding(units=(unit,)) for unit in holding.units] + [Holding(blocks=holding.blocks)]
+    spreads = [part.zones(kubelet) for part in parts]
+    widest = max(map(int.bit_count, spreads))
+    measured = [spread for spread in spreads if spread.bit_count() > 1] or [zones]
+    closeness = min(_closeness(kubelet, spread) for spread in measured)
+    return _Spread(min(zones.bit_count(), widest + 1), -closeness, zones)
 
 
 def _left(ledger: Ledger, resource: str, zones: int) -> int:
@@ -63,11 +90,10 @@ def _left(ledger: Ledger, resource: str, zones: int) -> int:
     return sum([amounts[index][zone] for zone in members(zones)])
 
 
-def _closeness(ledger: Ledger, zones: int) -> float:
+def _closeness(kubelet: Kubelet, zones: int) -> float:
     """The zones' mean distance to themselves, over that to each other."""
-    inside: Sequence[int] = members(zones)
-    local = sum([ledger.kubelet.distances[zone][zone] for zone in inside]) * len(inside)
-    return min(1.0, local / max(1, ledger.kubelet.distance(zones)))
+    local = sum([kubelet.distances[zone][zone] for zone in members(zones)]) * zones.bit_count()
+    return min(1.0, local / max(1, kubelet.distance(zones)))
 
 
 def _rating(

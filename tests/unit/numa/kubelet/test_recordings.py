@@ -21,10 +21,16 @@ class RecordedPicks(Odometer):
         self.got = recorded_devices(scenario, kubelet, step)
 
     def pick(self, container, resource, pool, count):
+        whole = pool
         if got := self.got.get(container, {}).get(self.kubelet.index[resource]):
             pool = tuple(map(min, pool, got))
-            assert sum(pool) >= count, f"{container} got {got} of {resource}"
+            if sum(pool) < count:  # An earlier pick was not the kubelet's.
+                pool = whole
         return super().pick(container, resource, pool, count)
+
+    def agree(self, placement):
+        devices = {grant.container: dict(grant.devices) for grant in placement.grants}
+        return all(devices[container] == got for container, got in self.got.items())
 
 
 def recorded_devices(scenario, kubelet, step):
@@ -45,14 +51,15 @@ def recorded_devices(scenario, kubelet, step):
 def check_admission(scenario, stand_in, step):
     kubelet, pod = stand_in.kubelet, recorded.pod_of(step["pod"])
     picks = RecordedPicks(scenario, kubelet, step)
-    found = picks.run(lambda: admit(kubelet, stand_in.state, demand_of(pod), picks))
+    found = picks.each(lambda: admit(kubelet, stand_in.state, demand_of(pod), picks))
     if not step["admitted"]:
-        refusals = [outcome for outcome in found if isinstance(outcome, Refusal)]
-        assert step["reason"] in {refusal.reason for refusal in refusals}
-        assert refusals[0].subject in detail(kubelet, refusals[0])
+        refusal = next((o for o in found if isinstance(o, Refusal)), None)
+        assert refusal and refusal.reason == step["reason"]
+        assert refusal.subject in detail(kubelet, refusal)
+        stand_in.state = refusal.trace or stand_in.state
         return
-    placement = next((o for o in found if not isinstance(o, Refusal)), None)
-    assert placement, detail(kubelet, found[0])
+    placement = next((o for o in found if not isinstance(o, Refusal) and picks.agree(o)), None)
+    assert placement, "no pick of devices gives what was recorded"
     hints = {hint["container"]: hint for hint in step["hints"]}
     for grant in placement.grants:
         if hint := hints.get(grant.container) or hints.get(None):
@@ -61,7 +68,6 @@ def check_admission(scenario, stand_in, step):
         if container := step["containers"].get(grant.container):
             assert list(members(grant.cpus)) == container["cpus"]
             assert list(kubelet.ids(grant.memory)) == container["memory_zones"]
-            assert dict(grant.devices) == picks.got[grant.container]
     stand_in.state = placement.state
     stand_in.pods[pod.uid], stand_in.holdings[pod.uid] = pod, placement.holding
     stand_in.start(pod.uid)
