@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from kscheduler.cli import plugin_flag
 from kscheduler.config import (
     ConfigError,
     Configuration,
@@ -16,7 +17,6 @@ from kscheduler.config import (
     refuse_default_scheduler,
     resolve,
 )
-from kscheduler.framework.registry import Registry
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,19 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     check.add_argument(
         "file", metavar="FILE", nargs="?", help="YAML or JSON (default: the built-in profile)"
     )
-    check.add_argument(
-        "--plugin",
-        action="append",
-        default=[],
-        metavar="MODULE:CLASS",
-        help="a plugin that no installed package declares; may be repeated",
-    )
+    plugin_flag.add_flag(check)
 
 
 def execute(args: argparse.Namespace) -> int:
     configuration = builtin() if args.file is None else load(args.file)
     notices: list[str] = []
-    profiles = resolve(configuration, Registry(args.plugin), notices.append)
+    profiles = resolve(configuration, plugin_flag.registry(args), notices.append)
     try:
         refuse_default_scheduler(configuration)
     except ConfigError as error:

@@ -31,14 +31,16 @@ class Place:
         return Place(self.source, (self.path + suffix).lstrip("."))
 
     def say(self, message: str) -> str:
-        return ": ".join(part for part in (self.source, self.path, message) if part)
+        """One line, whatever the file's keys and values hold."""
+        text = ": ".join(part for part in (self.source, self.path, message) if part)
+        return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(self.source, self.path, problem)
 
 
 def quoted(value: object) -> str:
-    """A value from a file, short and free of control characters, for a one-line message."""
+    """A value from a file, cut short for a message."""
     text = repr(value)
     return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
 
