@@ -18,7 +18,7 @@ from kscheduler.api.cpulist import format_cpulist, parse_cpulist
 
 _CPUSET = "cpuset.cpus"
 # A kubelet's `cgroupRoot`, such as kind's, is one more level, which systemd repeats in each name.
-_ROOTS = ("kubepods", "kubepods.slice", "kubelet/kubepods", "*.slice/*-kubepods.slice")
+_ROOTS = ("kubepods", "kubepods.slice", "*/kubepods", "*.slice/*-kubepods.slice")
 _CLASS = re.compile(r"(?:.+-)?(?:burstable|besteffort)(?:\.slice)?")
 _POD = re.compile(r"pod(?P<plain>.+)|.*kubepods(?:-\w+)?-pod(?P<escaped>\w+)\.slice")
 _GONE = (errno.ENOENT, errno.ENODEV)

@@ -9,7 +9,7 @@ from kscheduler.agent.pools import Pools, allocation, cpus_of
 from kscheduler.api.cpulist import parse_cpulist
 from kscheduler.api.koordinator import QOS_CLASS, ResourceStatus
 from kscheduler.api.pod import Pod
-from kscheduler.api.quantity import CPU, MEMORY, amount, amounts
+from kscheduler.api.quantity import CPU, MEMORY, amounts
 
 _CPU_RESOURCES = (CPU, "kubernetes.io/batch-cpu")
 
@@ -66,7 +66,7 @@ def _is_best_effort(pod: Pod) -> bool:
     spec = pod.spec
     stated = [container.resources for container in (*spec.init_containers, *spec.containers)]
     return not any(
-        amount(name, quantities.get(name, 0))
+        str(quantities.get(name, 0)) != "0"
         for resources in (*stated, *([spec.resources] if spec.resources else ()))
         for quantities in (resources.requests, resources.limits)
         for name in (CPU, MEMORY)

@@ -47,10 +47,10 @@ def cover(
         uid, name = kubelet_uid(pod), (pod.namespace, pod.name)
         if pod.finished or not _is_admitted(pod, folders, uid in holders):
             continue
-        if name in listed:
+        if name in listed or not (pod.terminating or uid in holders):
             covered[pod.uid] = _mark_lasting(pod, left.pop(uid, NOTHING))
             names.append(name)
-        elif pod.terminating or uid not in holders:
+        elif pod.terminating:
             covered[pod.uid] = NOTHING
         else:  # The kubelet has just restarted, or the pod's last status is on its way.
             raise Unsettled(f"the kubelet does not list the running pod {pod.key}")
@@ -59,7 +59,7 @@ def cover(
     unnamed = [left.pop(uid) for uid in _static(left.keys() & folders)] if strangers else []
     if len(strangers) > len(unnamed):
         raise Unsettled(f"the API server does not list the pod {'/'.join(min(strangers))}")
-    visible = [*(listed[name] for name in names), *strangers.values()]
+    visible = [*(listed.get(name, NOTHING) for name in names), *strangers.values()]
     return Coverage(covered, names, unnamed, _in_order(left), visible)
 
 

@@ -63,7 +63,7 @@ class Activity:
         self.retry_at = math.inf  # On the monotonic clock.
         self._consequence = consequence
         self._failing_since = math.inf
-        self._backoff = Backoff(0.05, 2.0)
+        self._backoff = Backoff(0.05, 4.0)
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

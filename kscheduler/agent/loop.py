@@ -1,6 +1,7 @@
 """The agent's two loops. They are apart so that a slow API server never holds up enforcement."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from contextlib import suppress
@@ -73,7 +74,8 @@ class Agent:
                 period = min(max(min(costs) / _IDLE_SHARE, _SHORTEST_PERIOD), _LONGEST_PERIOD)
                 periodic_round = time.monotonic() + period
             await asyncio.sleep(_PAUSE_SECONDS)
-            due = min(periodic_round, self._reading.retry_at, self._enforcing.retry_at)
+            stuck = self._reading if self._reading.retry_at < math.inf else self._enforcing
+            due = min(periodic_round, stuck.retry_at)
             while (left := due - time.monotonic()) > 0 and self._observer.stamp() == stamp:
                 if await _is_set_within(self._node_changed, min(left, POLL_SECONDS)):
                     break

@@ -52,6 +52,10 @@ def test_a_kubelet_that_has_not_loaded_its_pods_frees_nothing():
         cover([pod("a", STARTED)], NO_FOLDERS, {"uid-a": HELD}, {})
 
 
+def test_a_pod_that_holds_nothing_stays_in_the_fingerprint_through_a_restart():
+    assert cover([pod("a", STARTED)], NO_FOLDERS, {}, {}).names == [A]
+
+
 def test_a_pod_that_our_watch_has_yet_to_bring_is_waited_for():
     with pytest.raises(Unsettled, match="API server does not list the pod default/a"):
         cover([], frozenset(["uid-a"]), {"uid-a": HELD}, {A: HELD})
