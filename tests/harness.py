@@ -9,35 +9,19 @@ from kscheduler.api.meta import Malformed, Metadata
 from kscheduler.api.pod import POD
 from kscheduler.framework.registry import Registry
 from kscheduler.scheduler.offline import OfflineCluster
+from kscheduler.testing import builders
 
 PROFILE = "kscheduler"
 
-
-def node(name, cpu=8, memory="16Gi", *, labels=None, spec=None, **more):
-    amounts = {"cpu": cpu, "memory": memory, "pods": 110, **more}
-    return {
-        "kind": "Node",
-        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
-        "spec": spec or {},
-        "status": {"capacity": amounts, "allocatable": amounts},
-    }
+node, profile = builders.node, builders.profile
 
 
-def pod(name, requests=None, *, labels=None, annotations=None, guaranteed=False, **spec):
-    resources = {"requests": requests or {}, "limits": requests if guaranteed else {}}
-    return {
-        "kind": "Pod",
-        "metadata": {"name": name, "labels": labels or {}, "annotations": annotations or {}},
-        "spec": {"containers": [{"name": "app", "image": "app", "resources": resources}], **spec},
-    }
-
-
-def profile(*enabled, args=None, **plugins):
-    """The default plugins and these. `args` maps a plugin's name to its arguments."""
-    return {
-        "plugins": {"multiPoint": {"enabled": [{"name": name} for name in enabled]}, **plugins},
-        "pluginConfig": [{"name": name, "args": own} for name, own in (args or {}).items()],
-    }
+def pod(name, requests=None, **more):
+    """It names no scheduler unless told to, so that kube-scheduler can be given it too."""
+    built = builders.pod(name, requests, **more)
+    if "schedulerName" not in more:
+        del built["spec"]["schedulerName"]
+    return built
 
 
 class Harness:

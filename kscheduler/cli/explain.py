@@ -108,10 +108,11 @@ def show(screen: Screen, explanation: Explanation) -> None:
     _show_verdict(screen, explanation)
     for note in explanation.notes:
         screen.paragraph(note)
-    for group in explanation.refusals[:_GROUPS]:
+    groups = _joined(explanation.refusals)
+    for group in groups[:_GROUPS]:
         screen.line()
         _show_refusal(screen, group)
-    if rest := explanation.refusals[_GROUPS:]:
+    if rest := groups[_GROUPS:]:
         nodes = counted(len({node for group in rest for node in group.nodes}), "node")
         screen.line()
         screen.line((f"{nodes} refused for other reasons; -o json has them all.", FAINT))
@@ -138,14 +139,23 @@ def _show_verdict(screen: Screen, explanation: Explanation) -> None:
     screen.paragraph(f"{key} waits: {reason.rstrip('.')}.", style=STRONG)
 
 
+def _joined(refusals: Sequence[RefusedNodes]) -> list[RefusedNodes]:
+    """One plugin's reasons for the same nodes, as one."""
+    joined: dict[tuple[str, ...], RefusedNodes] = {}
+    for group in refusals:
+        same = joined.get(key := (group.plugin, *group.nodes))
+        joined[key] = replace(same, reason=f"{same.reason}, {group.reason}") if same else group
+    return list(joined.values())
+
+
 def _show_refusal(screen: Screen, group: RefusedNodes) -> None:
-    lead = (f"{group.plugin} refuses ", BAD)
-    screen.paragraph(some_of(group.nodes, _DETAILS), lead=lead)
-    details = list(group.details.items())[:_DETAILS]
-    if len(details) < len(group.nodes) or not all(group.reason in text for _, text in details):
-        screen.paragraph(group.reason, indent=2)
-    for node, text in details:
-        screen.paragraph(text, indent=2, lead=(f"{node}: ", FAINT))
+    screen.paragraph(some_of(group.nodes, _DETAILS), lead=(f"{group.plugin} refuses ", BAD))
+    screen.paragraph(group.reason, indent=2)
+    gist = group.reason.rpartition(": ")[2]
+    for node, text in list(group.details.items())[:_DETAILS]:
+        # A detail may repeat the reason, and add to it in brackets.
+        added = text.partition(f"{gist} (")[2]
+        screen.paragraph(added.removesuffix(")") or text, indent=2, lead=(f"{node}  ", FAINT))
 
 
 def _show_scores(screen: Screen, scores: Sequence[ScoredNode]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kscheduler.api import katalyst, koordinator
 from kscheduler.api.affinity import Toleration
+from kscheduler.api.alignment import ALIGNMENT
 from kscheduler.api.containers import Container, Resources
 from kscheduler.api.meta import Metadata
 from kscheduler.api.pod import Pod, PodSpec
@@ -17,7 +18,7 @@ from kscheduler.framework.node_info import NodeInfo
 from kscheduler.framework.state import CycleState
 from kscheduler.framework.summary import ZoneSummary
 from kscheduler.scheduler.cycle import Cycle
-from kscheduler.scheduler.nearest import ALIGNMENT, largest
+from kscheduler.scheduler.nearest import largest
 from kscheduler.scheduler.pipeline import Pipeline
 
 _MIB = 1 << 20

@@ -7,14 +7,13 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from kscheduler.api.affinity import Affinity, NodeAffinity, PodAffinity, Toleration
+from kscheduler.api.alignment import ALIGNMENT
 from kscheduler.api.containers import Container, Resources
 from kscheduler.api.pod import Pod, PodSpec
 from kscheduler.api.quantity import CPU, HUGEPAGES, amount, is_bytes, parse, render
 from kscheduler.scheduler.cycle import Decision
 
 T = TypeVar("T")
-
-ALIGNMENT = "kscheduler.io/numa-alignment"
 
 _ONE_BY_ONE = 16
 _FINEST = 64  # Amounts that are not counted in pieces are searched in this many steps or more.

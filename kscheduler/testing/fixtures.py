@@ -6,6 +6,7 @@ pytest loads this module in every run, so the control plane is imported only onc
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,25 @@ import pytest
 if TYPE_CHECKING:
     from kscheduler.testing.api import Api
     from kscheduler.testing.control_plane import ControlPlane, Options
+    from kscheduler.testing.existing import ExistingCluster
+    from kscheduler.testing.kubelets import Kubelets
     from kscheduler.testing.scheduler import SchedulerProcess
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("kscheduler")
+    group.addoption(
+        "--kscheduler-backend",
+        choices=["envtest", "k3s"],
+        default="envtest",
+        help="etcd and kube-apiserver on loopback (default), or k3s through testcontainers",
+    )
+    group.addoption(
+        "--kscheduler-kubeconfig",
+        type=Path,
+        metavar="FILE",
+        help="use this existing cluster instead; $KUBECONFIG is never used",
+    )
 
 
 @pytest.fixture(scope="session")
@@ -26,12 +45,26 @@ def control_plane_options() -> Options:
 
 
 @pytest.fixture(scope="session")
-def control_plane(control_plane_options: Options) -> Iterator[ControlPlane]:
-    """The session's etcd and kube-apiserver. Tests use it through `cluster`."""
-    from kscheduler.testing.control_plane import control_plane as running
+def control_plane(
+    control_plane_options: Options, pytestconfig: pytest.Config
+) -> Iterator[ControlPlane | ExistingCluster]:
+    """The session's API server, from the back end that was chosen. Tests use `cluster`."""
+    from kscheduler.testing.control_plane import control_plane as envtest
+    from kscheduler.testing.existing import Unavailable, existing_cluster, k3s
 
-    with running(control_plane_options) as plane:
-        yield plane
+    kinds = control_plane_options.custom_kinds
+    backend: AbstractContextManager[ControlPlane | ExistingCluster]
+    if kubeconfig := pytestconfig.getoption("--kscheduler-kubeconfig"):
+        backend = existing_cluster(kubeconfig, kinds)
+    elif pytestconfig.getoption("--kscheduler-backend") == "k3s":
+        backend = k3s(kinds)
+    else:
+        backend = envtest(control_plane_options)
+    try:
+        with backend as plane:
+            yield plane
+    except Unavailable as why:
+        pytest.skip(str(why))
 
 
 @pytest.fixture
@@ -50,7 +83,16 @@ def api(cluster: ControlPlane) -> Api:
 @pytest.fixture
 def scheduler_user(cluster: ControlPlane) -> Mapping[str, Any]:
     """Who the scheduler is, as the `user` of a kubeconfig: the administrator."""
-    return {"token": cluster.token}
+    return {"token": cluster.token} if cluster.token else {}
+
+
+@pytest.fixture
+def kubelets(api: Api) -> Iterator[Kubelets]:
+    """Stand-in kubelets for the nodes that the test makes with `kubelets.add`."""
+    from kscheduler.testing.kubelets import Kubelets
+
+    with Kubelets(api) as running:
+        yield running
 
 
 @pytest.fixture
