@@ -20,6 +20,7 @@ class Connection(asyncio.Protocol):
     _transport: asyncio.Transport
 
     def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._body: list[bytes] = []
         self._complete = True
@@ -55,14 +56,14 @@ class Connection(asyncio.Protocol):
         """Begin afresh, once a proxy has accepted a CONNECT."""
         self._parser, self._complete = httptools.HttpResponseParser(self), True
         if context:
-            loop = asyncio.get_running_loop()
-            secured = await loop.start_tls(self._transport, self, context, server_hostname=host)
-            self._transport = cast(asyncio.Transport, secured)
+            tls = await self._loop.start_tls(self._transport, self, context, server_hostname=host)
+            self._transport = cast(asyncio.Transport, tls)
 
     def close(self, why: OSError | None = None) -> None:
         self._failure = self._failure or why or ConnectionError("the connection was closed")
         self._parser = None
-        self._transport.abort()
+        # uvloop logs a fatal error if TLS is aborted in the same round as its handshake ends.
+        self._loop.call_soon(self._transport.abort)
         self._wake()
 
     def _take(self) -> bytes:
@@ -72,9 +73,8 @@ class Connection(asyncio.Protocol):
     async def _more(self) -> None:
         if self._failure:
             raise self._failure
-        loop = asyncio.get_running_loop()
-        self._waiter = loop.create_future()
-        timer = loop.call_later(self._patience, self._give_up)
+        self._waiter = self._loop.create_future()
+        timer = self._loop.call_later(self._patience, self._give_up)
         try:
             await self._waiter
         finally:

@@ -169,10 +169,11 @@ class Transport:
             f"{request.method} {request.target} HTTP/1.1\r\n{self._headers}{identity.headers}"
             f"Content-Type: {request.content_type}\r\nContent-Length: {len(request.body)}\r\n\r\n"
         )
+        # Checked last of all: the wait for a turn or for a connection can outlast a lease.
+        if request.method != "GET" and self._fence.closed:
+            self._pool.release(connection)
+            raise ApiError(403, "not sent: this process does not hold the lease")
         try:
-            # Checked last of all: the wait for a turn or for a connection can outlast a lease.
-            if request.method != "GET" and self._fence.closed:
-                raise ApiError(403, "not sent: this process does not hold the lease")
             await connection.exchange(head.encode() + request.body, request.patience)
         except BaseException:
             self._pool.release(connection)

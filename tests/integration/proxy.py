@@ -164,7 +164,7 @@ class FaultProxy(_Listener):
         self.kubeconfig = plane.write_kubeconfig(user, {"server": self.server})
 
     def on(self, method, pattern, fault, *, times=math.inf, every=1):
-        """Meet matching requests, or every n-th of them, with a fault. The first rule wins."""
+        """Meet matching requests, or every n-th of them, with a fault or None. First rule wins."""
         self._rules.append(Rule(method, pattern, fault, times, every))
         return self._rules[-1]
 

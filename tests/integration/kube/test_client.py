@@ -9,6 +9,10 @@ from kscheduler.api.pod import POD
 from kscheduler.api.topology import TOPOLOGY
 from kscheduler.framework.client import ApiError
 from kscheduler.kube import client as client_module
+from kscheduler.kube.credentials import Credentials
+from kscheduler.kube.kubeconfig import locate
+from kscheduler.kube.pool import Pool
+from kscheduler.kube.route import route_to
 from kscheduler.kube.transport import Fence
 from kscheduler.testing import crds
 from tests.integration.kube.objects import pod, topology
@@ -126,6 +130,18 @@ def test_a_fence_stops_a_write_that_waited_past_it_but_no_read(background, proxy
     assert not error.outcome_unknown
     assert background.run(fenced.get(POD, "web", "default")).node_name == ""
     assert not proxy.seen("POST", "/binding")
+
+
+def test_closing_a_connection_just_made_logs_no_error(background, cluster, caplog):
+    async def open_and_close():
+        target = locate(cluster.kubeconfig)
+        pool = Pool(route_to(target.cluster))
+        await pool.open((await Credentials(target).current()).tls)
+        pool.close()
+        await asyncio.sleep(0)
+
+    background.run(open_and_close())
+    assert not caplog.records
 
 
 def test_a_struggling_server_is_asked_again_at_start(background, client, cluster, proxy):

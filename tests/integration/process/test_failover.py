@@ -1,0 +1,95 @@
+"""Two replicas, of which the leader stops in the middle of a burst."""
+
+import signal
+
+import pytest
+
+from tests.integration.process import fleet
+from tests.integration.proxy import FaultProxy, Refuse
+
+
+def election(lease, deadline):
+    return [
+        "--leader-elect",
+        f"--leader-elect-lease-duration={lease}s",
+        f"--leader-elect-renew-deadline={deadline}s",
+        "--leader-elect-retry-period=100ms",
+    ]
+
+
+LASTING = election(600, 300)
+
+
+@pytest.fixture
+def replicas(api, cluster, proxy, run_scheduler, scheduler_user):
+    """Starts a leader that gets 15 binds through, and a standby that sees none of them."""
+    with FaultProxy(cluster, scheduler_user) as other_proxy:
+
+        def start(flags):
+            fleet.add_nodes(api)
+            fleet.add_pods(api)
+            kept_out = other_proxy.on("GET", "/leases", Refuse(500))
+            standby = run_scheduler(kubeconfig=other_proxy.kubeconfig, flags=LASTING)
+            standby.wait_until(lambda: other_proxy.hang("/pods"))
+            proxy.on("POST", "/binding", None, times=15)
+            rest = proxy.on("POST", "/binding", Refuse(429, retry_after=1))
+            leader = run_scheduler(kubeconfig=proxy.kubeconfig, flags=flags)
+            leader.wait_until(lambda: rest.hits and len(fleet.bound(api)) == 15)
+            kept_out.end()
+            standby.wait_for_output("Standing by")
+            assert {each.method for each in other_proxy.requests} == {"GET"}
+            return leader, standby, rest
+
+        yield start
+
+
+def lease(api):
+    return api.get("Lease", "kscheduler", "kube-system")["spec"]
+
+
+def test_the_leader_is_killed(api, replicas):
+    leader, standby, _ = replicas(LASTING)
+    leader.kill()
+    # This spares us the wait for the lease to run out.
+    api.patch("Lease", "kscheduler", {"spec": {"leaseDurationSeconds": 1}}, "kube-system")
+    fleet.wait_until_full(api, standby)
+
+
+def test_a_leader_frozen_past_its_lease_writes_nothing_when_it_wakes(api, proxy, replicas):
+    leader, standby, refusals = replicas(election(9, 8))
+    leader.child.send_signal(signal.SIGSTOP)
+    standby.wait_for_output("Acquired the lease")
+    refusals.end()
+    before = len(proxy.requests)
+    leader.child.send_signal(signal.SIGCONT)
+    assert leader.wait() == 1
+    assert "Lost the lease" in leader.output
+    assert "Traceback" not in leader.output
+    # A renewal that the freeze interrupted may go out. The server refuses it as out of date.
+    assert {each.method for each in proxy.requests[before:] if "/leases" not in each.path} <= {
+        "GET"
+    }
+    fleet.wait_until_full(api, standby)
+
+
+def test_sigterm_finishes_the_binds_in_flight_and_hands_over(api, proxy, replicas):
+    leader, standby, refusals = replicas(LASTING)
+    holder = lease(api)["holderIdentity"]
+    leader.child.terminate()
+    leader.wait_for_output("Stopping")
+    assert lease(api)["holderIdentity"] == holder
+    refusals.end()
+    assert leader.wait() == 0
+    begun = {each.json["metadata"]["name"] for each in proxy.seen("POST", "/binding")}
+    assert begun <= {each["metadata"]["name"] for each in fleet.bound(api)}
+    fleet.wait_until_full(api, standby)
+    assert lease(api)["leaseTransitions"] == 1
+
+
+def test_a_standby_stops_without_touching_the_lease(api, run_scheduler):
+    run_scheduler(flags=LASTING).wait_for_output("Acquired the lease")
+    holder = lease(api)["holderIdentity"]
+    standby = run_scheduler(flags=LASTING)
+    standby.wait_for_output("Standing by")
+    assert standby.stop() == 0
+    assert lease(api)["holderIdentity"] == holder
