@@ -27,8 +27,8 @@ class CycleState:
         self.bind_in_order = False
         # Over the whole cluster: the nodes where a plugin other than the kubelet's picks zones.
         self.aligned_elsewhere: Mask | None = None
-        # Pending pods without which this one cannot run: the rest of its gang.
-        self.companions: Callable[[], Sequence[Pod]] = tuple
+        # In a gang: lists the pending pods without which this one cannot run.
+        self.companions: Callable[[], Sequence[Pod]] | None = None
         # Whether this is no attempt of the pod's own, but part of another pod's plan.
         self.on_behalf = False
         # The plugins whose PreFilter said that their Filter has nothing to do.
