@@ -14,9 +14,19 @@ def timestamp(seconds):
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def started(age=0):
+    """The status of a pod that runs."""
+    container = {"name": "app", "state": {"running": {}}}
+    return {
+        "phase": "Running",
+        "startTime": timestamp(1.7e9 - age),
+        "containerStatuses": [container],
+    }
+
+
 def running(name, on, cpu, priority=0, *, age=0, **more):
     manifest = pod(name, cpu, nodeName=on, priority=priority, **more)
-    return manifest | {"status": {"phase": "Running", "startTime": timestamp(1.7e9 - age)}}
+    return manifest | {"status": started(age)}
 
 
 def budget(name, allowed, labels, **status):

@@ -66,7 +66,7 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         return -pod.priority, since, key, -devices, -requests.get(CPU, 0), -requests.get(MEMORY, 0)
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
-        if (key := group_key(pod)) is None or state.on_behalf:
+        if (key := group_key(pod)) is None:
             return Status.skip()
         if (group := self._group(key)) is None:
             return self._without_group(key)
@@ -74,7 +74,7 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         lacking = group.spec.min_member - len(gang.placed)
         if lacking <= 0:
             return Status.skip()
-        if reason := self._obstacle(gang, group, pod):
+        if not state.on_behalf and (reason := self._obstacle(gang, group, pod)):
             state[_UNTRIED] = True
             return Status.unresolvable(reason)
         state.companions = partial(gang.companions, pod, lacking - 1)

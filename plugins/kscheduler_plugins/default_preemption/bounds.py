@@ -9,9 +9,11 @@ and the largest pod up to that level bounds their number.
 """
 
 import heapq
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +29,10 @@ _MOST_STARTS = 8
 
 def request(pod: Pod, resource: str) -> int:
     return 1 if resource == PODS else pod.footprint.requests.get(resource, 0)
+
+
+def total(pods: Iterable[Pod], resource: str) -> int:
+    return sum([request(pod, resource) for pod in pods])
 
 
 def _levels(info: NodeInfo) -> list[list[Pod]]:
@@ -61,14 +67,21 @@ def _up_to_level(resource: str, largest: bool) -> Grid:
     return Grid(read)
 
 
-def shortfalls(nodes: Nodes, requests: Amounts) -> dict[str, Ints]:
+def shortfalls(
+    nodes: Nodes, requests: Amounts, held: Mapping[int, Sequence[Pod]]
+) -> dict[str, Ints]:
     """How much must leave each node, for each resource of which some node lacks any.
 
-    A resource that a node does not list at all is left to the filters, which may ignore it.
+    `held` gives, by row in the cluster, pending pods that count too. A resource that a node does
+    not list at all is left to the filters, which may ignore it.
     """
     lacking = {}
     for resource, wanted in requests.items():
         used = nodes.pod_count if resource == PODS else nodes.requested(resource)
+        if held:
+            more = np.zeros(len(nodes.cluster), np.int64)
+            more[list(held)] = [total(pods, resource) for pods in held.values()]
+            used = used + nodes.pick(more)
         allocatable = nodes.allocatable(resource)
         short = np.where(allocatable > 0, np.maximum(used + wanted - allocatable, 0), 0)
         if short.any():
@@ -76,70 +89,86 @@ def shortfalls(nodes: Nodes, requests: Amounts) -> dict[str, Ints]:
     return lacking
 
 
+class Prospect(NamedTuple):
+    bound: Cost
+    row: int  # In the cluster.
+
+
+class Totals(NamedTuple):
+    """How many nodes could free enough by their totals, and how many not, for each resource."""
+
+    sufficient: int
+    insufficient: Mapping[str, int]
+
+
 class Prospects:
     """The nodes where preemption may work, cheapest first by their bounds."""
 
     def __init__(
-        self, nodes: Nodes, requests: Amounts, priority: int, *, refused_as_is: bool
+        self, nodes: Nodes, lacking: Mapping[str, Ints], priority: int, *, refused_as_is: bool
     ) -> None:
         """Victims must be below `priority`. With `refused_as_is`, each node needs at least one."""
-        self.insufficient: dict[str, int] = {}  # How many nodes could not free enough of each.
-        lacking = shortfalls(nodes, requests)
-        possible, level = self._levels_needed(nodes, lacking, priority)
+        possible, level, insufficient = _levels_needed(nodes, lacking, priority)
         count = np.full(len(nodes), int(refused_as_is))
         for resource, short in lacking.items():
             largest = _at(nodes.column(_up_to_level(resource, True)), level)
             count = np.maximum(count, -(-short // np.maximum(largest, 1)))
         bounds = _bounds(nodes, level, count)[:, possible]
         order = np.lexsort(bounds[::-1])
-        self.rows: Rows = nodes.rows[possible][order]
-        self._bounds = bounds[:, order]
+        self.totals = Totals(len(order), insufficient)
+        self._rows, self._bounds = nodes.rows[possible][order], bounds[:, order]
         self._next = 0
-        self._returned: list[tuple[Cost, int]] = []
+        self._returned: list[Prospect] = []
 
     def drop(self, hopeless: Mask) -> None:
         """Before the first `pop`. The mask is over the whole cluster."""
-        keep = ~hopeless[self.rows]
-        self.rows, self._bounds = self.rows[keep], self._bounds[:, keep]
+        keep = ~hopeless[self._rows]
+        self._rows, self._bounds = self._rows[keep], self._bounds[:, keep]
 
-    def pop(self) -> tuple[Cost, int] | None:
-        """The next node's bound and row."""
-        if self._next < len(self.rows):
-            bound = Cost(0, *self._bounds[:, self._next].tolist())
-            if not self._returned or bound < self._returned[0][0]:
+    def skip_to(self, prospect: Prospect) -> None:
+        self._next = bisect_left(range(len(self._rows)), prospect, key=self._prospect)
+
+    def pop(self) -> Prospect | None:
+        if self._next < len(self._rows):
+            prospect = self._prospect(self._next)
+            if not self._returned or prospect < self._returned[0]:
                 self._next += 1
-                return bound, int(self.rows[self._next - 1])
+                return prospect
         return heapq.heappop(self._returned) if self._returned else None
 
     def put_back(self, bound: Cost, row: int) -> None:
-        heapq.heappush(self._returned, (bound, row))
+        heapq.heappush(self._returned, Prospect(bound, row))
 
-    def _levels_needed(
-        self, nodes: Nodes, lacking: Mapping[str, Ints], priority: int
-    ) -> tuple[Mask, Rows]:
-        priorities = nodes.column(_PRIORITIES)
-        possible = np.ones(len(nodes), bool)
-        level = np.zeros(len(nodes), np.intp)
-        for resource, short in lacking.items():
-            enough = nodes.column(_up_to_level(resource, False)) >= short
-            needed = enough.argmax(axis=0)
-            works = (short == 0) | (enough.any(axis=0) & (_at(priorities, needed) < priority))
-            if failing := int((~works).sum()):
-                self.insufficient[resource] = failing
-            possible &= works
-            level = np.maximum(level, needed)
-        return possible, level
+    def _prospect(self, position: int) -> Prospect:
+        return Prospect(Cost(0, *self._bounds[:, position].tolist()), int(self._rows[position]))
+
+
+def _levels_needed(
+    nodes: Nodes, lacking: Mapping[str, Ints], priority: int
+) -> tuple[Mask, Rows, dict[str, int]]:
+    """The nodes that could free enough, up to which level, and what the others fall short of."""
+    priorities = nodes.column(_PRIORITIES)
+    possible, level = np.ones(len(nodes), bool), np.zeros(len(nodes), np.intp)
+    insufficient = {}
+    for resource, short in lacking.items():
+        enough = nodes.column(_up_to_level(resource, False)) >= short
+        needed = enough.argmax(axis=0)
+        works = (short == 0) | (enough.any(axis=0) & (_at(priorities, needed) < priority))
+        insufficient[resource] = int(np.count_nonzero(~works))
+        possible &= works
+        level = np.maximum(level, needed)
+    return possible, level, insufficient
 
 
 def _bounds(nodes: Nodes, level: Rows, count: Ints) -> Ints:
     """The fields of Cost after `violations`, indexed `[field, row]`."""
     priorities, starts = nodes.column(_PRIORITIES), nodes.column(_LOWEST_STARTS)
     top = _at(priorities, level)
-    total = top + PRIORITY_OFFSET + (count - 1) * (priorities[0] + PRIORITY_OFFSET)
+    summed = top + PRIORITY_OFFSET + (count - 1) * (priorities[0] + PRIORITY_OFFSET)
     start = _at(nodes.column(_LATEST_STARTS), level)
     # Victims of the lowest priority alone are at best its youngest pods.
     start = np.where(level == 0, _at(starts, np.clip(count, 1, len(starts)) - 1), start)
-    return np.where(count > 0, [top, total, count, -start], np.array(FREE[1:])[:, None])
+    return np.where(count > 0, [top, summed, count, -start], np.array(FREE[1:])[:, None])
 
 
 def _at(grid: Ints, slots: Rows) -> Ints:

@@ -10,6 +10,8 @@ from cachetools import LRUCache
 from kscheduler.api.pod import Pod
 from kscheduler.framework import Cluster, Column, Ints, Mask, NodeInfo
 
+PODS_REMEMBERED = 8192
+
 _FIRST_BACKOFF = 15
 _LONGEST_BACKOFF = 600
 
@@ -57,7 +59,7 @@ class Backoff:
     """
 
     def __init__(self) -> None:
-        self._evictions: LRUCache[str, _Eviction] = LRUCache(8192)
+        self._evictions: LRUCache[str, _Eviction] = LRUCache(PODS_REMEMBERED)
 
     def record(self, pod: Pod, node: NodeInfo) -> None:
         last = self._evictions.get(pod.uid)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kscheduler.api.pod import Pod
-from kscheduler.framework import Handle, Nodes
-from kscheduler_plugins.default_preemption.bounds import Prospects
+from kscheduler.framework import Handle, NodeInfo, Nodes
+from kscheduler_plugins.default_preemption.bounds import Prospect, Prospects, Totals
 from kscheduler_plugins.default_preemption.cost import FREE, Budgets, Cost
 from kscheduler_plugins.default_preemption.victims import (
     Choice,
@@ -18,11 +18,12 @@ _EXTRA_CHECKS_PER_NODE = 40
 
 
 class Effort(NamedTuple):
-    """How long to go on looking for a cheaper node, once one is known to work."""
+    """How long a search goes on. A check is one question to the filters."""
 
-    nodes: int
-    checks: float  # Among nodes that could at best tie on the victims' top priority.
-    extra_checks: int  # In all, for nodes that fail with all their lower pods gone.
+    nodes: int  # Once a node is known to work: how many more to try.
+    checks: float  # The same, among nodes that could at best tie on the victims' top priority.
+    extra_checks: int  # For nodes that fail with all their lower pods gone.
+    in_vain: float  # The checks after which a search that has found nothing is put off.
 
 
 @dataclass
@@ -34,12 +35,21 @@ class _Share:
 
 
 class Plan:
-    def __init__(self, handle: Handle, budgets: Budgets, *, await_reports: bool) -> None:
+    def __init__(
+        self, handle: Handle, budgets: Budgets, totals: Totals, await_reports: bool
+    ) -> None:
         self._handle, self._budgets, self._await_reports = handle, budgets, await_reports
         self._shares: dict[int, _Share] = {}
-        self.places: list[tuple[Pod, str]] = []
+        self.size = 1  # How many pods need a place.
+        self.places: list[tuple[Pod, NodeInfo]] = []
+        self.totals = totals  # Of the first pod.
+        self.stopped_at: Prospect | None = None  # Where a search that was put off goes on.
         self.hopeless: list[int] = []  # The rows where no set of victims worked.
         self.unreported: set[int] = set()  # The rows passed over since a report is due.
+
+    @property
+    def complete(self) -> bool:
+        return len(self.places) == self.size
 
     @property
     def victims(self) -> tuple[Pod, ...]:
@@ -58,7 +68,7 @@ class Plan:
         share.members.append(preemptor)
         share.victims += choice.victims
         self._budgets.spend(choice.victims)
-        self.places.append((preemptor.pod, self._handle.nodes[row].name))
+        self.places.append((preemptor.pod, self._handle.nodes[row]))
         return True
 
     def _search(
@@ -66,10 +76,14 @@ class Plan:
     ) -> list[tuple[int, Choice]]:
         found: list[tuple[int, Choice]] = []
         best: Cost | None = None
-        nodes, checks, extra_checks = effort
+        nodes, checks, extra_checks, in_vain = effort
         while prospect := prospects.pop():
+            if not best and in_vain <= 0:
+                self.stopped_at = prospect
+                break
             bound, row = prospect
-            tired = best is not None and (nodes <= 0 or (checks <= 0 and bound[1] >= best[1]))
+            at_best_a_tie = best is not None and bound.top_priority >= best.top_priority
+            tired = (best is not None and nodes <= 0) or (at_best_a_tie and checks <= 0)
             if best and (bound >= best or (tired and not best.violations)):
                 prospects.put_back(bound, row)
                 break
@@ -83,7 +97,7 @@ class Plan:
                 found.append((row, choice))
                 best = min(best or choice.cost, choice.cost)
             else:
-                extra_checks -= search.checks
+                extra_checks, in_vain = extra_checks - search.checks, in_vain - search.checks
         return found
 
     def _choose(

@@ -19,7 +19,7 @@ from kscheduler.api.pod_group import group_key
 from kscheduler.api.quantity import PODS, Amounts, is_extended
 from kscheduler.api.topology import TOPOLOGY
 from kscheduler.framework import CycleState, Handle, NodeInfo, Nodes
-from kscheduler_plugins.default_preemption.bounds import request
+from kscheduler_plugins.default_preemption.bounds import request, total
 from kscheduler_plugins.default_preemption.cost import Budgets, Cost, by_importance, cost_of
 
 _MOST_ZONES_TRIED = 8
@@ -32,6 +32,17 @@ class Preemptor:
     state: CycleState
     priority: int  # Victims must be below it.
     requests: Amounts  # What the node's totals must have room for.
+
+    @property
+    def refused_as_is(self) -> bool:
+        """Whether the cycle has found that every node needs a victim."""
+        return not self.state.on_behalf
+
+    def yields_to(self, nominated: Iterable[Pod]) -> list[Pod]:
+        """Those whose room it surely may not take. Its own gang's room may be planned anew."""
+        pod, gang = self.pod, group_key(self.pod)
+        ahead = [p for p in nominated if p.priority >= pod.priority and p.uid != pod.uid]
+        return [other for other in ahead if group_key(other) != gang] if gang else ahead
 
 
 class Choice(NamedTuple):
@@ -53,7 +64,8 @@ class VictimSearch:
         lower = by_importance(_evictable(node, preemptor))
         self._protected = budgets.protected(lower)
         self._pool = sorted(lower, key=lambda pod: pod.uid not in self._protected)
-        self._lacking = _lacking(node, preemptor.requests)
+        held = preemptor.yields_to(handle.nominated_pods(node.name))
+        self._lacking = _lacking(node, preemptor.requests, _without(held, node.supposed))
         self._answers: dict[frozenset[str], bool] = {}
 
     @property
@@ -85,8 +97,7 @@ class VictimSearch:
 
     def _by_totals(self, pool: list[Pod]) -> list[Pod]:
         slack = {
-            resource: sum(request(pod, resource) for pod in pool) - short
-            for resource, short in self._lacking.items()
+            resource: total(pool, resource) - short for resource, short in self._lacking.items()
         }
         victims = []
         for pod in pool:
@@ -131,8 +142,10 @@ class VictimSearch:
         return None
 
     def _fits(self, victims: Sequence[Pod]) -> bool:
+        if not victims and self._preemptor.refused_as_is:
+            return False
         for resource, short in self._lacking.items():
-            if sum(request(pod, resource) for pod in victims) < short:
+            if total(victims, resource) < short:
                 return False
         key = frozenset(pod.uid for pod in victims)
         if key not in self._answers:
@@ -149,11 +162,12 @@ def _evictable(node: NodeInfo, preemptor: Preemptor) -> list[Pod]:
     return _without(lower, node.supposed)
 
 
-def _lacking(node: NodeInfo, requests: Amounts) -> dict[str, int]:
+def _lacking(node: NodeInfo, requests: Amounts, held: Sequence[Pod]) -> dict[str, int]:
     """`bounds.shortfalls`, for one node."""
     lacking = {}
     for resource, wanted in requests.items():
         used = node.pod_count if resource == PODS else node.requested.get(resource, 0)
+        used += total(held, resource)
         if 0 < (allocatable := node.node.allocatable.get(resource, 0)) < used + wanted:
             lacking[resource] = used + wanted - allocatable
     return lacking

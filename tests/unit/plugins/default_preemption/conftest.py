@@ -14,7 +14,8 @@ def graceful(monkeypatch):
     async def slowly(self, kind, obj):
         stored = await self.get(kind, obj.name, obj.namespace)
         if kind is not POD or stored.terminating or not stored.node_name:
-            return await delete(self, kind, obj)
+            await delete(self, kind, obj)
+            return
         metadata = replace(stored.metadata, deletion_timestamp=timestamp(self.now + 30))
         self.put(kind, replace(stored, metadata=metadata))
 

@@ -1,5 +1,6 @@
 """kube-scheduler's order of victims and of nodes, for pods with nothing to align."""
 
+import math
 from functools import partial
 from random import Random
 
@@ -7,7 +8,7 @@ import pytest
 
 from kscheduler.api.errors import UserError
 from kscheduler.scheduler.handle import ProfileHandle
-from kscheduler_plugins.default_preemption.bounds import Prospects
+from kscheduler_plugins.default_preemption.bounds import Prospects, shortfalls
 from kscheduler_plugins.default_preemption.cost import Budgets
 from kscheduler_plugins.default_preemption.victims import Preemptor, VictimSearch
 from tests.fleet import budget, evicted, node, pod, running
@@ -132,7 +133,8 @@ def test_no_node_costs_less_than_its_bound(seed):
     harness = defaults(*crowd(rng, 30), pod("p", rng.randint(1, 8), f"{rng.randint(1, 16)}Gi"))
     handle, pending = harness.plugin("DefaultPreemption").handle, harness.get("Pod", "p")
     preemptor = Preemptor(pending, handle.pre_filter(pending)[0], 10, pending.requests)
-    prospects = Prospects(handle.nodes, pending.requests, 10, refused_as_is=False)
+    lacking = shortfalls(handle.nodes, pending.requests, {})
+    prospects = Prospects(handle.nodes, lacking, 10, refused_as_is=False)
     bounds = {row: bound for bound, row in iter(prospects.pop, None)}
     assert list(bounds.values()) == sorted(bounds.values())
     for row in range(len(handle.nodes)):
@@ -154,11 +156,37 @@ def test_with_nobody_below_the_filters_are_not_asked(checks):
     assert not checks
 
 
-def test_a_hopeless_node_is_asked_about_again_only_once_it_has_changed(checks):
-    def with_port(manifest):
-        manifest["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
-        return manifest
+def with_port(manifest):
+    manifest["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
+    return manifest
 
+
+def test_a_long_search_lets_other_pods_by_and_goes_on_where_it_stopped(checks):
+    objects = [node("last"), with_port(running("dear", "last", 1, 4))]
+    for name in (f"n{i}" for i in range(450)):
+        objects += node(name), with_port(running(f"high-{name}", name, 1, 9))
+        objects.append(running(f"low-{name}", name, 1))
+    harness = defaults(*objects, with_port(pod("p", 1, priority=5)), pod("other", 1)).settle()
+    assert harness.message("p").endswith("the search for victims goes on.")
+    assert harness.node_of("other")
+    assert evicted(harness.advance(61)) == ["dear"]
+    assert len(checks) < 450 + 5
+
+
+def test_room_that_is_held_for_one_pod_does_not_draw_the_next(checks):
+    objects = [o for i in range(20) for o in (node(f"n{i}", 4), running(f"v{i}", f"n{i}", 4, i))]
+    objects += [running(f"small{i}", f"n{i}", 0) for i in range(20)]
+    harness = defaults(*objects, *(pod(f"p{i}", 4, priority=99) for i in range(20)))
+    harness.run(_one_turn(harness))
+    assert checks == [f"n{i}" for i in range(20)]
+
+
+async def _one_turn(harness):
+    harness.scheduler.take_turn(math.inf)
+    await harness.scheduler.drain()
+
+
+def test_a_hopeless_node_is_asked_about_again_only_once_it_has_changed(checks):
     objects = node("a"), with_port(running("high", "a", 1, 9)), running("low", "a", 1)
     harness = defaults(*objects, with_port(pod("p", 1, priority=5))).settle()
     checks.clear()

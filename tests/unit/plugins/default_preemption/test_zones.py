@@ -7,7 +7,7 @@ import pytest
 from kscheduler.api.pod_group import GROUP_LABEL
 from kscheduler.framework import FilterPlugin, Status
 from tests import koordlet
-from tests.fleet import evicted, gpu_node, gpus, node, pod, pod_group, report, running, timestamp
+from tests.fleet import evicted, gpu_node, gpus, node, pod, pod_group, report, running, started
 from tests.harness import Harness, profile
 
 NRT = "NodeResourceTopologyMatch"
@@ -60,15 +60,6 @@ def fill(kind, first, second, **args):
             harness.patch("Pod", name, {"status": started(age)})
     kind.report(harness, *(4 - sum(each[0] for each in pods.values()) for pods in (first, second)))
     return harness
-
-
-def started(age):
-    containers = [{"name": "app", "state": {"running": {}}}]
-    return {
-        "phase": "Running",
-        "startTime": timestamp(1.7e9 - age),
-        "containerStatuses": containers,
-    }
 
 
 def test_the_two_cheapest_victims_are_not_taken_from_different_zones(kind):

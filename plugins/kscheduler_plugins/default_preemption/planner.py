@@ -1,0 +1,145 @@
+"""Says where a plan may look for victims, and how hard."""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import msgspec
+import numpy as np
+from cachetools import LRUCache
+
+from kscheduler.api.disruption_budget import DISRUPTION_BUDGET, DisruptionBudget
+from kscheduler.api.pod import Pod
+from kscheduler.api.quantity import PODS
+from kscheduler.framework import CycleState, Handle, Mask, awaits_room
+from kscheduler.framework.node_selection import affinity_mask, tainted_mask
+from kscheduler_plugins.default_preemption.bounds import Prospect, Prospects, shortfalls
+from kscheduler_plugins.default_preemption.cost import FREE, Budgets, by_namespace
+from kscheduler_plugins.default_preemption.memory import PODS_REMEMBERED, HopelessNodes, kind_of
+from kscheduler_plugins.default_preemption.plan import Effort, Plan
+from kscheduler_plugins.default_preemption.victims import Preemptor
+
+# The filters whose answer for a node can change while the node does not.
+_BEYOND_THE_NODE = (
+    "InterPodAffinity",
+    "NodeVolumeLimits",
+    "PodTopologySpread",
+    "VolumeBinding",
+    "VolumeRestrictions",
+)
+
+# Questions to the filters. They keep a preemption in a large cluster near kube-scheduler's cost.
+_CHECKS_PER_POD = 12
+_CHECKS_PER_GANG = 512
+_CHECKS_PER_SLICE = 400
+
+
+class Planner:
+    def __init__(self, handle: Handle, percentage: int, absolute: int) -> None:
+        self._handle, self._percentage, self._absolute = handle, percentage, absolute
+        self._hopeless = HopelessNodes()
+        self._stopped_at: LRUCache[str, Prospect] = LRUCache(PODS_REMEMBERED)
+        self._planned: set[str] = set()  # The nodes on which our nominations may still stand.
+        self._budgets: tuple[int, dict[str, list[DisruptionBudget]]] = (-1, {})
+
+    def plan(
+        self, state: CycleState, pod: Pod, eligible: Mask, allowed: Mask, *, await_reports: bool
+    ) -> Plan:
+        """The pod goes on one of the `eligible` nodes, and its companions on `allowed` ones."""
+        leader = self._preemptor(pod, state)
+        prospects = self._prospects(leader, eligible)
+        plan = Plan(self._handle, self._fresh_budgets(), prospects.totals, await_reports)
+        if self._place_leader(plan, leader, prospects):
+            gang = state.companions() if state.companions else ()
+            companions = [each for each in gang if not awaits_room(self._handle, each)]
+            plan.size += len(companions)
+            self._place_companions(plan, companions, allowed, {_likeness(pod): prospects})
+        if plan.complete:
+            self._planned.update(node.name for _, node in plan.places)
+        return plan
+
+    def _place_leader(self, plan: Plan, leader: Preemptor, prospects: Prospects) -> bool:
+        handle, pod, nodes = self._handle, leader.pod, self._handle.nodes
+        effort = self._effort(prospects.totals.sufficient)
+        kind = kind_of(pod, handle.now()) if self._judged_node_by_node(leader.state) else None
+        if kind:
+            prospects.drop(self._hopeless.mask(kind, nodes))
+        if stopped_at := self._stopped_at.pop(pod.uid, None):
+            prospects.skip_to(stopped_at)
+        placed = plan.place(leader, prospects, effort)
+        if plan.stopped_at:
+            self._stopped_at[pod.uid] = plan.stopped_at
+        # Nominations come and go without a change to their node.
+        rows = [row for row in plan.hopeless if not handle.nominated_pods(nodes[row].name)]
+        if kind and rows:
+            self._hopeless.add(kind, nodes, rows)
+        return placed
+
+    def _place_companions(
+        self, plan: Plan, pods: Sequence[Pod], allowed: Mask, known: dict[Hashable, Prospects]
+    ) -> None:
+        checks = min(_CHECKS_PER_POD, _CHECKS_PER_GANG // max(1, len(pods)))
+        effort = Effort(self._absolute, checks, checks, in_vain=math.inf)
+        for pod in pods:
+            state, status = self._handle.pre_filter(pod)
+            if not status.ok:
+                return
+            member, likeness = self._preemptor(pod, state), _likeness(pod)
+            if likeness not in known:
+                among = allowed & self._open_to(pod)
+                known[likeness] = self._prospects(member, among)
+            if not plan.place(member, known[likeness], effort):
+                return
+
+    def _preemptor(self, pod: Pod, state: CycleState) -> Preemptor:
+        priority = FREE.top_priority if pod.spec.preemption_policy == "Never" else pod.priority
+        if not self._handle.enabled("NodeResourcesFit", "filter"):
+            return Preemptor(pod, state, priority, {})
+        elsewhere = self._handle.accounted_resources()
+        requests = {name: amount for name, amount in pod.requests.items() if name not in elsewhere}
+        return Preemptor(pod, state, priority, requests | {PODS: 1})
+
+    def _prospects(self, preemptor: Preemptor, among: Mask) -> Prospects:
+        handle = self._handle
+        self._planned = {name for name in self._planned if handle.nominated_pods(name)}
+        # Left out, the room made for one pod would look cheapest to all that follow it.
+        held = {
+            node.row: preemptor.yields_to(handle.nominated_pods(name))
+            for name in self._planned
+            if (node := handle.nodes.find(name))
+        }
+        nodes = handle.nodes.take(np.flatnonzero(among))
+        lacking = shortfalls(nodes, preemptor.requests, held)
+        return Prospects(nodes, lacking, preemptor.priority, refused_as_is=preemptor.refused_as_is)
+
+    def _open_to(self, pod: Pod) -> Mask:
+        """The nodes worth asking the filters about, for a pod that has had no cycle."""
+        nodes = self._handle.nodes
+        selected = affinity_mask(nodes, pod)
+        return ~tainted_mask(nodes, pod) & (True if selected is None else selected)
+
+    def _judged_node_by_node(self, state: CycleState) -> bool:
+        return all(
+            name in state.skipped or not self._handle.enabled(name, "filter")
+            for name in _BEYOND_THE_NODE
+        )
+
+    def _effort(self, count: int) -> Effort:
+        """Among so few nodes that kube-scheduler would look at all, the cheapest is found."""
+        if count <= self._absolute:
+            return Effort(count, math.inf, _CHECKS_PER_SLICE, in_vain=math.inf)
+        nodes = max(count * self._percentage // 100, self._absolute)
+        return Effort(nodes, _CHECKS_PER_POD, _CHECKS_PER_POD, in_vain=_CHECKS_PER_SLICE)
+
+    def _fresh_budgets(self) -> Budgets:
+        store = self._handle.store(DISRUPTION_BUDGET)
+        if self._budgets[0] != store.version:
+            self._budgets = store.version, by_namespace(store)
+        return Budgets(self._budgets[1])
+
+
+def _likeness(pod: Pod) -> Hashable:
+    """Equal for members of a gang that can use the same nodes."""
+    spec = pod.spec
+    claims = [volume.persistent_volume_claim for volume in spec.volumes]
+    wishes = spec.node_selector, spec.affinity, spec.tolerations, [c for c in claims if c]
+    return pod.footprint.key, spec.priority, spec.preemption_policy, msgspec.json.encode(wishes)
