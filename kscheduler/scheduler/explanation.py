@@ -18,7 +18,7 @@ from kscheduler.api.pod import Pod, PodStatus
 from kscheduler.framework.diagnosis import Diagnosis
 from kscheduler.framework.plugin import FilterPlugin
 from kscheduler.framework.state import CycleState
-from kscheduler.numa.ledger.placement import PLACEMENT
+from kscheduler.numa.ledger.placement import stored_zones
 from kscheduler.scheduler.core import Scheduler
 from kscheduler.scheduler.cycle import Decision
 from kscheduler.scheduler.guard import PluginError, call_or
@@ -102,10 +102,7 @@ def zones_of(pod: Pod) -> tuple[int, ...]:
     with suppress(ValueError):
         if chosen := RESOURCE_STATUS.read(pod.annotations).zones:
             return tuple(sorted(zone.node for zone in chosen))
-        stored = PLACEMENT.read(pod.annotations)
-        if stored and stored.options and (stored.uid, stored.node) == (pod.uid, pod.node_name):
-            return stored.options[0].zones
-    return ()
+    return next(iter(stored_zones(pod)), ())
 
 
 def _anew(pod: Pod, profile: str) -> Pod:

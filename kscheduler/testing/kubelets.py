@@ -1,6 +1,5 @@
 """Stands in for the kubelets and the exporter that a bare control plane lacks."""
 
-import copy
 import threading
 import time
 from collections.abc import Mapping
@@ -11,17 +10,48 @@ import msgspec
 
 from kscheduler.api.node import Node
 from kscheduler.api.pod import Pod
+from kscheduler.api.quantity import PODS
 from kscheduler.api.topology import TOPOLOGY, Topology
 from kscheduler.framework.client import ApiError
-from kscheduler.numa.ledger import fingerprint
-from kscheduler.numa.ledger.report import EXPORTER
+from kscheduler.numa.stand_in import StandIn
 from kscheduler.scheduler.conditions import timestamp
 from kscheduler.testing.api import Api, Json
-from kscheduler.testing.model_kubelet import ModelKubelet
 from kscheduler.testing.process import wait_until
 
 _PAUSE = 0.05
 _REPLACED = (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class _Machine:
+    """What its topology shows as taken at the start stays taken. Init containers end at once."""
+
+    def __init__(self, node: Node, topology: Topology | None) -> None:
+        self.node = node
+        self.pods: dict[str, Pod] = {}  # Those that run, by UID.
+        self.model = StandIn.of(topology, node) if topology and topology.zones else None
+        self.reported: Json = {}
+
+    def admit(self, pod: Pod) -> tuple[str, str] | None:
+        """The reason and the message, if it is refused."""
+        for name, wanted in {**pod.requests, PODS: 1}.items():
+            used = sum({**other.requests, PODS: 1}.get(name, 0) for other in self.pods.values())
+            if used + wanted > self.node.allocatable.get(name, 0):
+                return f"OutOf{name}", f"Pod was rejected: Node didn't have enough resource: {name}"
+        if self.model:
+            if refusal := self.model.admit(pod):
+                return refusal.reason, self.model.message(refusal)
+            self.model.start(pod.uid)
+        self.pods[pod.uid] = pod
+        return None
+
+    def release(self, uid: str) -> None:
+        del self.pods[uid]
+        if self.model:
+            self.model.release(uid)
+
+    def report(self) -> Json:
+        fields = msgspec.to_builtins(self.model.report(self.node.name)) if self.model else {}
+        return {key: value for key, value in fields.items() if key != "metadata"}
 
 
 class Kubelets:
@@ -34,8 +64,7 @@ class Kubelets:
         self.reporting = True
         self.refused: dict[str, str] = {}  # The reason, by the pod's namespace/name.
         self._api = api
-        self._models: dict[str, ModelKubelet] = {}
-        self._reports: dict[str, Json] = {}
+        self._machines: dict[str, _Machine] = {}
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="kubelets", daemon=True)
         self._failure: Exception | None = None
@@ -51,20 +80,18 @@ class Kubelets:
 
     def add(self, node: Mapping[str, Any], topology: Mapping[str, Any] | None = None) -> None:
         """Creates a ready Node and its topology object, from which the kubelet's settings come."""
-        typed = msgspec.convert(node, Node)
-        model = ModelKubelet(typed, msgspec.convert(topology, Topology) if topology else None)
+        typed = msgspec.convert(topology, Topology) if topology else None
+        machine = _Machine(msgspec.convert(node, Node), typed)
+        ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": timestamp(time.time())}
+        taints = node.get("spec", {}).get("taints")
         with self._lock:
-            self._models[typed.name] = model
-            if topology and model.report and model.report.reporter == EXPORTER:
-                topology = self._reports[typed.name] = _reported(dict(topology), model)
             if topology:
-                self._api.create(topology)
-            ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": timestamp(time.time())}
+                machine.reported = machine.report()
+                self._api.create({**topology, **machine.reported})
             self._api.create({**node, "status": {"conditions": [ready], **node["status"]}})
             # A real cluster's admission taints a new node as not ready.
-            self._api.patch(
-                "Node", typed.name, {"spec": {"taints": node.get("spec", {}).get("taints")}}
-            )
+            self._api.patch("Node", machine.node.name, {"spec": {"taints": taints}})
+            self._machines[machine.node.name] = machine
 
     def wait_until_running(self, name: str, namespace: str = "default") -> tuple[int, ...]:
         """The ids of the zones that the pod got. Raises AssertionError if it is refused."""
@@ -76,26 +103,29 @@ class Kubelets:
                 if pod.status.phase == "Failed":
                     why = f"{pod.status.reason}: {pod.status.message}"
                     raise AssertionError(f"{pod.node_name} refused the pod {name} with {why}")
-                model = self._models.get(pod.node_name)
-                return [model.zones(pod.uid)] if model and pod.uid in model.pods else []
+                machine = self._machines.get(pod.node_name)
+                if not machine or pod.uid not in machine.pods:
+                    return []
+                return [machine.model.zones_of(pod.uid) if machine.model else ()]
 
         return wait_until(admitted, f"pod {name} to run")[0]
 
     def sync(self) -> None:
         """Catches up with the API server now, as the thread does by itself."""
         with self._lock:
-            if not self._models:
+            if not self._machines:
                 return
             listed = msgspec.convert(self._api.items("Pod", fields="spec.nodeName!="), list[Pod])
-            pods = [pod for pod in listed if pod.node_name in self._models]
-            self._end_departed(pods)
-            for pod in sorted(pods, key=lambda each: int(each.metadata.resource_version)):
-                if not (
-                    pod.finished or pod.terminating or pod.uid in self._models[pod.node_name].pods
-                ):
+            pods = [pod for pod in listed if pod.node_name in self._machines]
+            alive = [pod for pod in pods if not (pod.finished or pod.terminating)]
+            self._end_departed(pods, {pod.uid for pod in alive})
+            for pod in sorted(alive, key=lambda each: int(each.metadata.resource_version)):
+                if pod.uid not in self._machines[pod.node_name].pods:
                     self._admit(pod)
-            if self.reporting:
-                self._report()
+            for machine in self._machines.values() if self.reporting else ():
+                if (fresh := machine.report()) != machine.reported:
+                    machine.reported = fresh
+                    self._write("PATCH", self._api.path(TOPOLOGY.name, machine.node.name), fresh)
 
     def _run(self) -> None:
         try:
@@ -108,11 +138,10 @@ class Kubelets:
         if self._failure:
             raise RuntimeError("the stand-in kubelets have stopped") from self._failure
 
-    def _end_departed(self, pods: list[Pod]) -> None:
-        alive = {pod.uid for pod in pods if not (pod.finished or pod.terminating)}
-        for model in self._models.values():
-            for uid in model.pods.keys() - alive:
-                model.remove(uid)
+    def _end_departed(self, pods: list[Pod], alive: set[str]) -> None:
+        for machine in self._machines.values():
+            for uid in machine.pods.keys() - alive:
+                machine.release(uid)
         for pod in pods:
             if pod.terminating:
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}}
@@ -121,19 +150,11 @@ class Kubelets:
     def _admit(self, pod: Pod) -> None:
         now = timestamp(time.time())
         status: Json = {"phase": "Running", **_container_statuses(pod, now)}
-        if rejection := self._models[pod.node_name].admit(pod):
-            self.refused[pod.key] = rejection.reason
-            message = f"Pod was rejected: {rejection.message}"
-            status = {"phase": "Failed", "reason": rejection.reason, "message": message}
+        if refusal := self._machines[pod.node_name].admit(pod):
+            self.refused[pod.key], message = refusal
+            status = {"phase": "Failed", "reason": self.refused[pod.key], "message": message}
         changes = {"metadata": {"uid": pod.uid}, "status": {"startTime": now, **status}}
         self._write("PATCH", f"{self._api.path('Pod', pod.name, pod.namespace)}/status", changes)
-
-    def _report(self) -> None:
-        for name, last in self._reports.items():
-            if (fresh := _reported(last, self._models[name])) != last:
-                self._reports[name] = fresh
-                changes = {key: fresh[key] for key in ("zones", "attributes")}
-                self._write("PATCH", self._api.path(TOPOLOGY.name, name), changes)
 
     def _write(self, method: str, path: str, body: Json) -> None:
         """The test may have deleted or replaced the object meanwhile."""
@@ -141,23 +162,9 @@ class Kubelets:
         try:
             self._api.request(method, path, body, form)
         except ApiError as error:
-            replaced = "uid" in str(error).lower() and error.code in _REPLACED
+            replaced = error.code in _REPLACED and "uid" in str(error).lower()
             if not (replaced or error.code == HTTPStatus.NOT_FOUND):
                 raise
-
-
-def _reported(topology: Json, model: ModelKubelet) -> Json:
-    fresh, available = copy.deepcopy(topology), model.available()
-    for zone, typed in zip(
-        fresh["zones"], msgspec.convert(fresh, Topology).zones or (), strict=True
-    ):
-        for resource in zone.get("resources", ()):
-            if typed.id is not None and (key := (typed.id, resource["name"])) in available:
-                resource["available"] = str(available[key])
-    covered = fingerprint.fingerprint((pod.namespace, pod.name) for pod in model.pods.values())
-    own = {fingerprint.ATTRIBUTE: covered, fingerprint.METHOD_ATTRIBUTE: fingerprint.ALL_PODS}
-    others = [each for each in fresh.get("attributes", ()) if each["name"] not in own]
-    return fresh | {"attributes": others + [{"name": k, "value": v} for k, v in own.items()]}
 
 
 def _container_statuses(pod: Pod, now: str) -> Json:
@@ -165,10 +172,8 @@ def _container_statuses(pod: Pod, now: str) -> Json:
         state = {"running": {"startedAt": now}} if running else {"terminated": {"exitCode": 0}}
         return {"name": name, "image": image, "ready": True, "started": running, "state": state}
 
-    spec = pod.spec
+    first, rest = pod.spec.init_containers, pod.spec.containers
     return {
-        "initContainerStatuses": [
-            status(c.name, c.image, c.is_sidecar) for c in spec.init_containers
-        ],
-        "containerStatuses": [status(c.name, c.image, True) for c in spec.containers],
+        "initContainerStatuses": [status(c.name, c.image, c.is_sidecar) for c in first],
+        "containerStatuses": [status(c.name, c.image, True) for c in rest],
     }

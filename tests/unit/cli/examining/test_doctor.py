@@ -1,0 +1,118 @@
+import pytest
+
+from kscheduler.numa.ledger.fingerprint import ATTRIBUTE, fingerprint
+from kscheduler.testing import machine, node, pod
+
+GPU = "example.com/gpu"
+
+
+def healthy(name="a", zone=None, annotations=None, **options):
+    own, report = machine(name, zone or {"cpu": 8}, **options)
+    report["attributes"].append({"name": ATTRIBUTE, "value": fingerprint([])})
+    report["metadata"]["annotations"] = annotations or {}
+    return own, report
+
+
+def with_devices(objects, resource, capacity, allocatable):
+    own, report = objects
+    amounts = own["status"]["capacity"]
+    status = {
+        "capacity": amounts | {resource: capacity},
+        "allocatable": amounts | {resource: allocatable},
+    }
+    return own | {"status": status}, report
+
+
+def aligned(name, **more):
+    return pod(name, {"cpu": 2, "memory": "1Gi"}, guaranteed=True, nodeName="a", **more)
+
+
+def daemon(name):
+    made = aligned(name, schedulerName="default-scheduler")
+    made["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": name, "controller": True}]
+    return made
+
+
+def created(manifest, time):
+    return manifest | {"metadata": manifest["metadata"] | {"creationTimestamp": time}}
+
+
+REFUSED = aligned("p") | {"status": {"phase": "Failed", "reason": "SMTAlignmentError"}}
+ANSWERED = {"status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}}
+MARKS = {"k8stopoawareschedwg/rte-update": "periodic", "kscheduler.io/allocator": "kubelet"}
+
+CASES = {
+    "nobody reports": ([node("a")], "fault", "no-report", ["a"]),
+    "some do not report": ([*healthy(), node("b")], "warning", "no-report", ["b"]),
+    "no nodes": ([pod("p", nodeName="a")], "fault", "no-nodes", []),
+    "no fingerprint": (machine("a", {"cpu": 8}), "warning", "no-fingerprint", ["a"]),
+    "no policy": (healthy(policy="none"), "warning", "no-topology-policy", ["a"]),
+    "no cpus": (healthy(zone={"cpu": 0, GPU: 1}), "fault", "no-static-cpu-manager", ["a"]),
+    "late gpus": (with_devices(healthy(), GPU, 4, 4), "fault", "device-not-in-zones", ["a"]),
+    "kvm": (with_devices(healthy(), "x.io/kvm", 9, 9), "warning", "device-not-in-zones", ["a"]),
+    "sick gpus": (
+        with_devices(healthy(zone={"cpu": 8, GPU: 4}), GPU, 4, 3),
+        *("warning", "unhealthy-devices", ["a"]),
+    ),
+    "two marks": (healthy(annotations=MARKS), "fault", "two-reporters", ["a"]),
+    "two daemons": (
+        [*healthy(), daemon("nfd-topology-updater"), daemon("koordlet")],
+        *("fault", "two-reporters", ["a"]),
+    ),
+    "malformed": (healthy(zone={"cpu": (8, "lots")}), "fault", "malformed", ["a"]),
+    "bad label": (
+        healthy(labels={"kscheduler.io/full-pcpus-only": "yes"}),
+        *("warning", "bad-label", ["a"]),
+    ),
+    "refused": ([*healthy(), REFUSED], "fault", "refused-pods", ["default/p on a"]),
+    "unknown scheduler": (
+        [*healthy(), pod("p", schedulerName="typo"), pod("q", schedulerName="volcano") | ANSWERED],
+        *("fault", "no-scheduler", ["default/p"]),
+    ),
+    "ours is silent": (
+        [*healthy(), created(pod("old"), "2020-01-01T00:00:00Z"), pod("new")],
+        *("fault", "no-scheduler", ["default/old"]),
+    ),
+    "intruder": (
+        [*healthy(), aligned("p", schedulerName="default-scheduler"), daemon("logs")],
+        *("warning", "foreign-pods", ["default/p on a"]),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_trouble_is_one_finding_with_a_remedy(run, case):
+    objects, severity, check, concerned = CASES[case]
+    ran = run("doctor -o json", *objects)
+    (finding,) = ran.json["findings"]
+    assert (finding["severity"], finding["check"], finding["objects"]) == (
+        severity,
+        check,
+        concerned,
+    )
+    assert finding["remedy"]
+    assert ran.status == (severity == "fault")
+
+
+def test_a_healthy_cluster_has_no_finding(run):
+    control = node("cp", labels={"node-role.kubernetes.io/control-plane": ""})
+    shared = pod("web", {"cpu": "500m"}, nodeName="a", schedulerName="default-scheduler")
+    ran = run("doctor", *healthy(), control, aligned("p"), shared)
+    assert (ran.status, ran.out) == (0, "Checked 2 nodes and 2 pods: nothing is in the way.\n")
+
+
+def test_the_remedies_say_what_to_restart_and_which_taint_to_set(run):
+    assert "Restart the node's exporter" in run("doctor", *CASES["late gpus"][0]).words
+    taint = "kubectl taint nodes a kscheduler.io/aligned=true:NoSchedule"
+    assert taint in run("doctor", *CASES["intruder"][0]).out
+
+
+def test_like_findings_are_one(run):
+    ran = run("doctor", *healthy(), *(node(f"n{n:02}") for n in range(30)))
+    assert "n00, n01, n02, n03, n04, n05, n06, n07 and 22 more" in ran.out
+    assert max(map(len, ran.out.splitlines())) <= 80
+
+
+def test_a_profile_with_no_numa_plugin_is_a_fault(run):
+    ran = run("doctor -o json", *healthy(), profile={})
+    assert [each["check"] for each in ran.json["findings"]] == ["no-numa-plugin"]

@@ -1,0 +1,172 @@
+"""Files as people save them, and files that are broken."""
+
+import io
+import json
+import sys
+
+import pytest
+import yaml
+
+from kscheduler.testing import machine, node, pod
+from tests.commands import kscheduler
+
+CLEAN = """\
+apiVersion: v1
+kind: Node
+metadata: {name: a}
+status:
+  capacity: {cpu: "1", memory: "1000", pods: "9"}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: fits
+spec:
+  containers:
+    - name: app
+      resources:
+        requests: {cpu: 500m, memory: "1000"}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: waits
+spec:
+  containers:
+    - name: app
+      resources:
+        requests: {cpu: 501m}
+"""
+OBJECTS = list(yaml.safe_load_all(CLEAN))
+LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
+BARE = [{key: value for key, value in each.items() if key != "kind"} for each in OBJECTS]
+
+FORMS = {
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "json with tabs": json.dumps(LIST, indent="\t").encode(),
+    "json in utf-16": json.dumps(LIST, indent=4).encode("utf-16"),
+    "json objects in a row": "\n".join(map(json.dumps, OBJECTS)).encode(),
+    "json array": json.dumps(OBJECTS).encode(),
+    "yaml list": yaml.safe_dump(LIST).encode(),
+    "raw api lists": yaml.safe_dump_all(
+        [{"kind": "NodeList", "items": BARE[:1]}, {"kind": "PodList", "items": BARE[1:]}]
+    ).encode(),
+    "comments and empty documents": ("---\n# a\n---\n" + CLEAN + "---\n\n---\n").encode(),
+    "anchors": CLEAN.replace("capacity: {", "capacity: &c {")
+    .replace('"9"}', '"9"}\n  allocatable: {<<: *c}')
+    .encode(),
+    "numbers": CLEAN.replace("500m", "0.5").replace('"1000"', "1e3").replace('"1"', "1").encode(),
+    "limits alone": CLEAN.replace("requests", "limits").encode(),
+    "nulls": CLEAN.replace("spec:\n", "  labels:\nstatus: null\nspec:\n  volumes:\n").encode(),
+}
+
+
+@pytest.fixture
+def on_file(tmp_path):
+    def run(content):
+        (tmp_path / "in.yaml").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return kscheduler("simulate", "-o", "json", "-f", tmp_path / "in.yaml")
+
+    return run
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_result(on_file, form):
+    ran = on_file(FORMS[form])
+    assert (ran.status, ran.nodes, ran.err) == (1, {"fits": "a", "waits": None}, "")
+    assert "1 Insufficient cpu" in ran.pods["waits"]["reason"]
+
+
+def test_folders_and_standard_input_are_read(tmp_path, monkeypatch):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep" / "node.YML").write_text(yaml.safe_dump(OBJECTS[0]))
+    (tmp_path / "pod.json").write_text(json.dumps(OBJECTS[1]))
+    (tmp_path / "README.md").write_text("{")
+    (tmp_path / ".hidden.yaml").write_text("{")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(OBJECTS[2]).encode())))
+    ran = kscheduler("simulate", "-o", "json", "-f", tmp_path, "-f", "-")
+    assert ran.nodes == {"fits": "a", "waits": None}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "cause"),
+    [
+        ("501m", "1 core", 25, "Pod waits: spec.containers[0].resources.requests.cpu: '1 core' is"),
+        ("501m", "-1", 25, "-1 is negative"),
+        ("501m}", "2}\n        limits: {cpu: 1}", 25, "the request is above the limit of 1"),
+        ('cpu: "1"', "cpu: lots", 5, "Node a: status.capacity.cpu: 'lots' is not a quantity"),
+        (
+            "name: waits",
+            "name: w\n  labels:\n    a: b\n    v: 2",
+            23,
+            "not a whole number; quote it",
+        ),
+        ("name: waits", "labels: {}", 19, "it has no name"),
+        ("name: waits", "name: w\n  creationTimestamp: today", 21, "expected a time"),
+        ("kind: Node\n", "", 1, "the object has no kind"),
+        ("kind: Node", "kind: node", 2, "did you mean 'Node'?"),
+        ("  containers:\n    - name", "  containers:\n      name", 12, "expected a list, not a"),
+        ("  containers:\n", "  cont:\n", 11, "it has no containers"),
+        ("---\n", "", 6, "the key 'apiVersion' is repeated"),
+        ("  name: fits", "\tname: fits", 10, "character that cannot start any token"),
+        (CLEAN, "hello", 1, "expected a Kubernetes object"),
+    ],
+)
+def test_a_mistake_gets_its_file_line_and_cause(on_file, tmp_path, old, new, line, cause):
+    ran = on_file(CLEAN.replace(old, new, 1))
+    assert (ran.status, ran.out) == (2, "")
+    assert ran.err.startswith(f"kscheduler: {tmp_path / 'in.yaml'}: line {line}: ")
+    assert cause in ran.err
+
+
+def test_a_mistake_in_a_json_list_gets_its_own_line(on_file):
+    text = json.dumps(LIST, indent=4).replace("501m", "much")
+    assert f"line {text[: text.index('much')].count(chr(10)) + 1}: Pod waits" in on_file(text).err
+
+
+def test_a_missing_or_empty_input_is_named(on_file, tmp_path):
+    assert "cannot read the file" in kscheduler("simulate", "-f", tmp_path / "absent").err
+    assert "the folder has no file" in kscheduler("simulate", "-f", tmp_path).err
+    assert on_file("# nothing\n")[::2] == (
+        2,
+        f"kscheduler: {tmp_path / 'in.yaml'}: empty; expected Kubernetes objects as YAML or JSON\n",
+    )
+
+
+def test_a_misspelt_field_gets_a_notice(on_file):
+    ran = on_file(CLEAN.replace("requests: {cpu: 501m", "request: {cpu: 501m"))
+    assert "line 25: Pod waits" in ran.err
+    assert "ignored; did you mean 'requests'?" in ran.err
+
+
+def test_other_kinds_are_passed_over_with_one_notice(simulate):
+    others = [{"kind": "ConfigMap"}] * 2 + [{"kind": "Job", "apiVersion": "batch.volcano.sh/v1"}]
+    ran = simulate(node("a"), pod("p"), *others)
+    assert ran.nodes == {"p": "a"}
+    assert ran.err.count("\n") == 1
+    assert "ConfigMap (2), Job of the API group batch.volcano.sh (1)" in ran.err
+
+
+def test_a_malformed_report_from_a_server_costs_its_node_alone(simulate):
+    broken, report = machine("a", {"cpu": 64})
+    report |= {"zones": "none", "metadata": {"name": "a", "resourceVersion": "5"}}
+    aligned = pod("p", {"cpu": 2, "memory": "1Gi"}, guaranteed=True)
+    ran = simulate(broken, report, *machine("b", {"cpu": 4}), aligned)
+    assert ran.nodes == {"p": "b"}
+    assert "NodeResourceTopology a is malformed" in ran.err
+
+
+@pytest.mark.parametrize("words", ["simulate", "explain p", "nodes", "doctor", "nodes -o json"])
+def test_text_from_objects_is_never_markup_or_escape_codes(run, monkeypatch, words):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    name = "[red]x[/b]\x1b]0;t\x07\x9b\n:smile:"
+    objects = machine(name, {"cpu": 4}, policy="none")
+    ran = run(words, *objects, pod("p"), {"kind": name})
+    assert "[red]x[/b]" in ran.out
+    assert ":smile:" in ran.out
+    assert not {"\x07", "\x9b"} & set(ran.out + ran.err)
+    assert "\x1b]" not in ran.out + ran.err
