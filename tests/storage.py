@@ -4,6 +4,8 @@ HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 DRIVER = "disks.example.com"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
+# The volume controller may see a claim before its volume, and then waits this long.
+EAGER = "--pvclaimbinder-sync-period=1s"
 
 
 def manifest(kind, name, api_version="v1", *, metadata=None, **body):

@@ -5,6 +5,7 @@ import pytest
 from tests.harness import PROFILE, node, pod, profile
 from tests.storage import (
     DRIVER,
+    EAGER,
     HOST,
     NO_PROVISIONER,
     SELECTED_NODE,
@@ -25,7 +26,7 @@ CLAIM = "PersistentVolumeClaim"
 @pytest.fixture
 def start(cluster, api, run_scheduler):
     def start(*objects, **args):
-        cluster.start_controller_manager("persistentvolume-binder,ephemeral-volume")
+        cluster.start_controller_manager("persistentvolume-binder,ephemeral-volume", EAGER)
         for manifest in (node("a"), node("b"), *objects):
             api.create(manifest)
         return run_scheduler({"schedulerName": PROFILE, **profile(args=args)})

@@ -10,7 +10,7 @@ from random import Random
 from tests.harness import profile
 from tests.integration.differential import random_pods, random_storage
 from tests.integration.differential.oracle import KubeScheduler, Mirror
-from tests.storage import SELECTED_NODE, paired, provisioned
+from tests.storage import EAGER, SELECTED_NODE, paired, provisioned
 
 NODES = [f"n{i}" for i in range(8)]
 _CHANGING = ("Pod", "PersistentVolumeClaim", "PersistentVolume")
@@ -32,7 +32,7 @@ def test_spreading_affinity_and_images(cluster, api, seed):
 
 def test_volumes(cluster, api, seed):
     rng = Random(seed)
-    controller = cluster.start_controller_manager("persistentvolume-binder")
+    controller = cluster.start_controller_manager("persistentvolume-binder", EAGER)
     nodes = [random_pods.node(rng, name) for name in NODES]
     for node in nodes:
         random_storage.label_for_storage(rng, node)
