@@ -4,6 +4,7 @@ import http.client
 import json
 import ssl
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from kscheduler.framework.client import ApiError
 from kscheduler.testing.process import PATIENCE, wait_until
 
 Json = dict[str, Any]
+
+_IDLE_SECONDS = 30.0  # The server closes a connection that has been idle for 90 s.
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Api:
     def __init__(self, server: str, context: ssl.SSLContext, token: str = "") -> None:
         self._address, self._context = urlsplit(server).netloc, context
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._idle: list[http.client.HTTPSConnection] = []
+        self._idle: list[tuple[http.client.HTTPSConnection, float]] = []
         self._lock = threading.Lock()
         self._resources: dict[tuple[str, str], _Resource] = {}
 
@@ -37,7 +40,7 @@ class Api:
         """Drop the open connections. The client can still be used."""
         with self._lock:
             while self._idle:
-                self._idle.pop().close()
+                self._idle.pop()[0].close()
 
     def request(
         self, method: str, path: str, body: object = None, content_type: str = "application/json"
@@ -52,7 +55,7 @@ class Api:
         except (OSError, http.client.HTTPException) as error:
             connection.close()
             raise ApiError(0, f"{method} {path}: {error!r}") from error
-        self._idle.append(connection)
+        self._idle.append((connection, time.monotonic()))
         if answer.status >= 300:
             raise ApiError(answer.status, f"{method} {path}: {answer.status} {text}")
         return json.loads(text) if "json" in answer.getheader("Content-Type", "") else text
@@ -136,8 +139,11 @@ class Api:
 
     def _connection(self) -> http.client.HTTPSConnection:
         with self._lock:
-            if self._idle:
-                return self._idle.pop()
+            while self._idle:
+                connection, since = self._idle.pop()
+                if time.monotonic() - since < _IDLE_SECONDS:
+                    return connection
+                connection.close()
         return http.client.HTTPSConnection(self._address, context=self._context, timeout=PATIENCE)
 
     def _collection(self, manifest: Mapping[str, Any]) -> str:
