@@ -34,7 +34,7 @@ class RandomChance(Chance):
 
 
 class StandIn:
-    """Pods are known by UID. `admit` one, `start` it once its init containers are done, `release` it."""
+    """`admit` a pod; then, by UID, `start` it when its init containers are done, or `release`."""
 
     def __init__(
         self, kubelet: Kubelet, state: State | None = None, chance: Chance = LOWEST
@@ -47,7 +47,7 @@ class StandIn:
 
     @staticmethod
     def of(topology: Topology, node: Node) -> "StandIn":
-        """The kubelet that a topology object and a Node's labels describe. What is used stays so."""
+        """The kubelet that these objects describe. What they show as used stays so."""
         if not (report := read_report(topology, settings.stated(node))):
             raise ValueError(f"the topology object {topology.name} has no zones")
         return StandIn(report.kubelet, report.books or anonymous_state(report.kubelet, report.used))

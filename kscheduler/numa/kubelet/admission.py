@@ -60,10 +60,10 @@ def admit(kubelet: Kubelet, state: State, demand: Demand, chance: Chance = LOWES
             hint = _hint(allocator, _request(kubelet, demand.as_one), None)
         grants = [_grant(allocator, need, place, hint) for place, need in enumerate(demand.needs)]
     except Refused as refused:
-        if not allocator.placed:
+        if (after := allocator.state()) == state:
             return refused.refusal
-        trace = release(kubelet, allocator.state(), allocator.holding())
-        return refused.refusal._replace(trace=trace)
+        trace = release(kubelet, after, allocator.holding()) if allocator.placed else None
+        return refused.refusal._replace(midway=True, trace=trace)
     return Placement(allocator.state(), allocator.holding(), tuple(grants))
 
 

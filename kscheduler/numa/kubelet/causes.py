@@ -46,6 +46,7 @@ class Refusal(NamedTuple):
     wants: tuple[Want, ...]
     tied: int = 0  # Zones where its init containers left CPUs or devices, which it must include.
     grouped: bool = False  # Whether memory groups rule some zone set out.
+    midway: bool = False  # Earlier containers were placed, and might have been placed elsewhere.
     # The books once the pod is swept, if its earlier containers got memory: that can shift the
     # split within a group, or change a zone's group.
     trace: State | None = None

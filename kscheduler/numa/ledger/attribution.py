@@ -101,7 +101,7 @@ def distinct(holdings: Iterable[Holding]) -> list[Holding]:
 
 
 def leaves_room(kubelet: Kubelet, used: Amounts, left: Amounts, others: Sequence[Demand]) -> bool:
-    """Whether the other pods can be in what is `left` of `used`. True if that is too hard to tell."""
+    """Whether the other pods can be in what is `left` of `used`. True if it is hard to tell."""
     remainders = {left}
     for demand in others if len(others) <= _MOST_LOOKED_AHEAD and kubelet.strict else ():
         options = guesses(kubelet, used, demand)
@@ -156,7 +156,7 @@ def anonymous_state(kubelet: Kubelet, used: Amounts) -> State:
 
 def _groups(kubelet: Kubelet, state: State, used: Amounts, narrow: bool) -> Iterable[int]:
     """A wide block drains its lowest zone first, so a zone with no memory left spills over."""
-    busy = [z for z in range(len(kubelet.zones)) if any([used[kind][z] for kind in kubelet.kinds])]
+    busy = [z for z in range(len(kubelet.zones)) if any(used[kind][z] for kind in kubelet.kinds)]
     known: Mapping[int, None] = {state.groups[zone]: None for zone in busy if state.groups[zone]}
     memory = kubelet.index.get(MEMORY)
     groups: list[int] = []

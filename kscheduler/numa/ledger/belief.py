@@ -123,7 +123,7 @@ class Course:
         return belief._replace(worlds=worlds[:MOST_WORLDS], floor=lowest)
 
     def _as_stored(self, belief: Belief, tenant: Tenant) -> list[World]:
-        """For a pod that we did not see come, its annotation knows better than our order of pods."""
+        """If we did not see a pod come, its annotation knows better than our order of pods."""
         if tenant.witnessed or not tenant.placement:
             return []
         kubelet, worlds = self.kubelet, []

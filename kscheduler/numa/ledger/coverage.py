@@ -110,7 +110,7 @@ def _candidates(tenants: Pods, since: int) -> Iterator[Pods]:
 
 
 def _in_turn(leaving: Pods, since: int) -> Iterator[Pods]:
-    """Those still there, if they went in the order in which they began to, ended, or were erased."""
+    """Those still there, if they went in the order of stopping, of leaving or of erasure."""
     yield [tenant for tenant in leaving if tenant.left > since]
     for moment in ("stopping", "left", "erased"):
         latest = sorted(leaving, key=attrgetter(moment), reverse=True)

@@ -186,7 +186,7 @@ def _with(history: History, tenant: Tenant, now: float) -> History:
 
 
 def _forgetting(history: History) -> History:
-    """Keeps the departed pods that a late report may count: those since the last, and a few more."""
+    """Keeps the departed pods that a report may count: those since the last, and a few more."""
     departed = sorted((t.left, t.uid) for t in history.tenants.values() if t.left != NEVER)
     stale = sum(left < history.reported for left, _ in departed)
     if (excess := max(len(departed) - _MOST_DEPARTED, stale - _MOST_DEPARTED // 4)) <= 0:

@@ -18,7 +18,7 @@ Container = tuple[str, str, str]  # Namespace, pod and container.
 
 
 def container_zones(topology: Topology, containers: Iterable[Container]) -> dict[Container, int]:
-    """Zone ids, given all containers that hold something. Empty if the data is absent or misfits."""
+    """Zone ids, given all containers that hold something. Empty if the data does not fit them."""
     version, *fields = _value(topology.attributes, METADATA).split("::")
     metadata = dict(field.partition("=")[::2] for field in fields)
     if version != "npv0v001" or metadata.get("ve") != "leb89":

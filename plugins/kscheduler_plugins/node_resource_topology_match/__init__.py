@@ -9,6 +9,7 @@ import numpy as np
 from cachetools import LRUCache
 from prometheus_client import Metric
 
+from kscheduler.api.alignment import ALIGNMENT, ALIGNMENTS
 from kscheduler.api.node import NODE
 from kscheduler.api.pod import Pod
 from kscheduler.api.topology import TOPOLOGY
@@ -47,6 +48,7 @@ from kscheduler_plugins.node_resource_topology_match.screening import screen
 from kscheduler_plugins.node_resource_topology_match.survey import Survey
 from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY, fault_of, ledger_of
 from kscheduler_plugins.node_resource_topology_match.waking import Waker
+from kscheduler_plugins.node_resource_topology_match.watching import Watcher
 
 _MOST_UNALIGNABLE = 1 << 16
 # By cluster, for all of its profiles: the pods last turned down for want of room in zones.
@@ -57,6 +59,7 @@ _UNALIGNABLE: WeakKeyDictionary[Cluster, LRUCache[str, None]] = WeakKeyDictionar
 class _Attempt:
     request: Request
     survey: Survey | None = None  # Of the whole cluster, from Filter until Score.
+    elsewhere: bool = False  # Whether another plugin aligns the pod on the chosen node.
 
 
 _ATTEMPT = StateKey[_Attempt]("NodeResourceTopologyMatch")
@@ -71,21 +74,20 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
 
     def __init__(self, args: Arguments, handle: Handle) -> None:
         super().__init__(args, handle)
-        self._waker = Waker(self._accepts, self._heeds_model)
+        self._waker, self._watcher = Waker(args, handle), Watcher(args, handle)
         self._unalignable = _UNALIGNABLE.setdefault(handle.nodes, LRUCache(_MOST_UNALIGNABLE))
-        self._awaited: set[str] = set()  # New nodes, until the wait for their topology ends.
         if needless := args.needless():
             handle.notice(
-                f"NodeResourceTopologyMatch has no use for {', '.join(needless)}: it always charges "
-                "pods to their zones until a report covers them"
+                f"NodeResourceTopologyMatch has no use for {', '.join(needless)}: "
+                "it always charges pods to their zones until a report covers them"
             )
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
         request = self._attempt(state, pod).request
         self._unalignable.pop(pod.uid, None)
-        if request.alignment not in rules.ALIGNMENTS:
+        if request.alignment not in ALIGNMENTS:
             return Status.unresolvable(
-                f"annotation {rules.ALIGNMENT} is {request.alignment[:40]!r}, and must be "
+                f"annotation {ALIGNMENT} is {request.alignment[:40]!r}, and must be "
                 "Required, SingleZone or Preferred"
             )
         if request.demand or nodes.column(columns.WARY).any():
@@ -94,9 +96,9 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
 
     def signature(self, state: CycleState, pod: Pod) -> Hashable | None:
         request = self._attempt(state, pod).request
-        if state.aligned_elsewhere is not None and state.aligned_elsewhere.any():
-            return None
-        return request.demand or pod.footprint.key, request.alignment
+        marks = state.aligned_elsewhere
+        elsewhere = None if marks is None else np.packbits(marks).tobytes()
+        return request.demand or pod.footprint.key, request.alignment, elsewhere
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
         attempt = self._attempt(state, pod)
@@ -118,34 +120,34 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
         )
 
     def filter_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
-        return self._noted(state, pod, node).status
+        if node.evicted and not self.allows_preemption():
+            unchanged = node.actual.what_if(add=node.supposed)
+            if not (status := self.filter_node(state, pod, unchanged)).ok:
+                return status
+        ruling = self._rule(state, pod, node, ledger_of(node))
+        if not ruling.status.ok and node.actual is node:
+            self._waker.note(self._attempt(state, pod).request, pod, node, ruling)
+            if ruling.lacks_room:
+                self._unalignable[pod.uid] = None
+        return ruling.status
 
     def check_winner(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
-        self._attempt(state, pod).survey = None
-        ruling = self._noted(state, pod, node)
-        if ruling.status.ok:
-            self._unalignable.pop(pod.uid, None)
-            self._record(state, pod, node, ruling)
+        attempt, marks = self._attempt(state, pod), state.aligned_elsewhere
+        attempt.survey, attempt.elsewhere = None, marks is not None and bool(marks[node.row])
+        ruling = self._rule(state, pod, node, ledger_of(node))
+        if not ruling.status.ok:
+            return self.filter_node(state, pod, node)
+        self._unalignable.pop(pod.uid, None)
+        self._record(state, pod, node, ruling)
         return ruling.status
 
     def before_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
-        history, assumed = node.memory(HISTORY), list(node.assumed.values())
-        ahead = list(takewhile(lambda other: other.uid != pod.uid, assumed))
-        behind = assumed[len(ahead) + 1 :]
-        ledger = derive(history, ahead)
-        ruling = self._rule(state, pod, node, ledger)
-        if not ruling.status.ok:
-            return ruling.status
-        if (
-            behind
-            and ledger
-            and self._heeds_model(ledger)
-            and (now := ledger_of(node))
-            and now.doubted
-        ):
-            alone = derive(history, ahead, added=behind)
-            if alone and {other.uid for other in behind} & set(now.doubted) - set(alone.doubted):
-                return Status.unschedulable("it would take the NUMA zone of a pod placed before it")
+        assumed = list(node.assumed.values())
+        position = list(node.assumed).index(pod.uid)
+        ahead, behind = assumed[:position], assumed[position + 1 :]
+        ruling = self._rule(state, pod, node, derive(node.memory(HISTORY), ahead))
+        if ruling.status.ok and self._displaces(node, ahead, behind):
+            return Status.unschedulable("it would take the NUMA zone of a pod placed before it")
         self._record(state, pod, node, ruling)
         return ruling.status
 
@@ -166,7 +168,7 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
     def departures_pending(self, node: NodeInfo) -> bool:
         ledger = ledger_of(node)
         if pending := bool(ledger and ledger.awaits_report):
-            self._lose_patience(node)
+            self._waker.lose_patience(node)
         return pending
 
     def allows_preemption(self) -> bool:
@@ -176,17 +178,8 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
         return self._waker.hints()
 
     def observe(self, change: Change) -> None:
-        if not (node := change.node) or change.action is Action.DELETE:
-            self._awaited.discard(change.old.name if change.kind is NODE else "")
-        elif change.kind is TOPOLOGY:
-            if fault := fault_of(node):
-                self.handle.report_fault(TOPOLOGY, change.new, fault)
-        elif change.action is Action.TIMER:
-            self._end_wait(node)
-        else:
-            for fault in label_faults(node.node):
-                self.handle.report_fault(NODE, node.node, fault)
-            self._begin_wait(node)
+        if change.node:
+            self._watcher.observe(change, change.node)
 
     def describe_node(self, node: NodeInfo) -> NodeSummary | None:
         return telling.describe(node)
@@ -206,36 +199,21 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
 
     def _attempt(self, state: CycleState, pod: Pod) -> _Attempt:
         if not (attempt := state.get(_ATTEMPT)):
-            attempt = state[_ATTEMPT] = _Attempt(self._request(pod))
+            attempt = state[_ATTEMPT] = _Attempt(rules.request_of(self.args, pod))
         return attempt
-
-    def _request(self, pod: Pod) -> Request:
-        alignment = pod.annotations.get(rules.ALIGNMENT, rules.PREFERRED)
-        return Request(self.args, demand_of(pod), alignment)
 
     def _elsewhere(self, state: CycleState, nodes: Nodes) -> Mask | None:
         return None if state.aligned_elsewhere is None else nodes.pick(state.aligned_elsewhere)
 
     def _rule(self, state: CycleState, pod: Pod, node: NodeInfo, ledger: Ledger | None) -> Ruling:
-        marks = state.aligned_elsewhere
-        # Rows may have moved by the time of Bind.
-        elsewhere = marks is not None and node.row < len(marks) and bool(marks[node.row])
-        request, now = self._attempt(state, pod).request, self.handle.now()
+        attempt, marks = self._attempt(state, pod), state.aligned_elsewhere
+        # Rows move, so an assumed pod goes by what held when its node was chosen.
+        chosen = pod.uid in node.assumed
+        elsewhere = attempt.elsewhere if chosen else marks is not None and bool(marks[node.row])
+        now, in_gang = self.handle.now(), state.companions is not None
         return rules.rule(
-            request, pod, node, ledger, now, elsewhere=elsewhere, in_gang=bool(state.companions)
+            attempt.request, pod, node, ledger, now, elsewhere=elsewhere, in_gang=in_gang
         )
-
-    def _noted(self, state: CycleState, pod: Pod, node: NodeInfo) -> Ruling:
-        """The ruling, having seen to it that the pod is tried again when it may change."""
-        ruling = self._rule(state, pod, node, ledger_of(node))
-        if not ruling.status.ok and node.actual is node:
-            if ruling.lacks_room:
-                self._unalignable[pod.uid] = None
-            if ruling.doubtful:
-                self._lose_patience(node)
-            if ruling.fickle:
-                self._waker.note_near_miss(self._attempt(state, pod).request, pod, node)
-        return ruling
 
     def _record(self, state: CycleState, pod: Pod, node: NodeInfo, ruling: Ruling) -> None:
         state.annotations.pop(placement.PLACEMENT.key, None)
@@ -246,39 +224,11 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
             state.zones = state.zones or kubelet.ids(ruling.holdings[0].zones(kubelet))
             state.bind_in_order = True
 
-    def _accepts(self, pod: Pod, node: NodeInfo) -> bool:
-        """For hints. On koordlet's nodes another plugin may align the pod, so modes may not bind."""
-        ledger, request, now = ledger_of(node), self._request(pod), self.handle.now()
-        elsewhere = bool(ledger and ledger.report.reporter == KOORDLET)
-        ruling = rules.rule(request, pod, node, ledger, now, elsewhere=elsewhere, in_gang=False)
-        if ruling.doubtful:
-            self._lose_patience(node)
-        if ruling.fickle:
-            self._waker.note_near_miss(request, pod, node)
-        return ruling.status.ok
-
-    def _heeds_model(self, ledger: Ledger) -> bool:
-        modes = rules.modes(self.args)
-        lenient = self.args.aligned_resources and modes[rules.UNKNOWN] == "Allow"
-        return modes[ledger.kubelet.policy] != "Allow" and not lenient
-
-    def _lose_patience(self, node: NodeInfo) -> None:
-        history = node.memory(HISTORY)
-        if not history.overdue:
-            self.handle.wake(node.name, history.stirred_at + PATIENCE)
-
-    def _begin_wait(self, node: NodeInfo) -> None:
-        if self.args.wait_for_topology_seconds and node.name not in self._awaited:
-            end = rules.end_of_wait(self.args, node.node)
-            if end > self.handle.now():
-                self._awaited.add(node.name)
-                self.handle.wake(node.name, end)
-
-    def _end_wait(self, node: NodeInfo) -> None:
-        if node.name in self._awaited and self.handle.now() >= rules.end_of_wait(
-            self.args, node.node
-        ):
-            self._awaited.remove(node.name)
-            if advice := telling.late_devices(node):
-                message = f"The wait for this node's topology has ended, and {advice}"
-                self.handle.record(NODE, node.node, "DevicesNotInTopology", message, warning=True)
+    def _displaces(self, node: NodeInfo, ahead: list[Pod], behind: list[Pod]) -> bool:
+        """Whether the pod between these gets one of those behind it refused."""
+        ledger = ledger_of(node) if behind else None
+        if not ledger or not ledger.doubted or not rules.heeds_model(self.args, ledger):
+            return False
+        without = derive(node.memory(HISTORY), ahead, added=behind)
+        doubted = set(ledger.doubted) - set(without.doubted if without else ())
+        return any(other.uid in doubted for other in behind)

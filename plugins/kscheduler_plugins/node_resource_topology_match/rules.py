@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from kscheduler.api.alignment import ALIGNMENT, PREFERRED, REQUIRED, SINGLE_ZONE
 from kscheduler.api.meta import seconds
 from kscheduler.api.node import Node
 from kscheduler.api.pod import Pod
@@ -12,7 +13,7 @@ from kscheduler.framework import NodeInfo, Status
 from kscheduler.numa.kubelet import node as model
 from kscheduler.numa.kubelet.admission import ideal_width, pins
 from kscheduler.numa.kubelet.causes import Cause, Refusal, summary
-from kscheduler.numa.kubelet.demand import Demand
+from kscheduler.numa.kubelet.demand import Demand, demand_of
 from kscheduler.numa.kubelet.holding import Holding
 from kscheduler.numa.kubelet.node import Kubelet
 from kscheduler.numa.ledger.derivation import Ledger
@@ -22,8 +23,6 @@ from kscheduler.numa.ledger.tenant import tenant_of
 from kscheduler_plugins.node_resource_topology_match.arguments import Arguments, Mode
 from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY, fault_of
 
-ALIGNMENT = "kscheduler.io/numa-alignment"
-PREFERRED, REQUIRED, SINGLE_ZONE = ALIGNMENTS = ("Preferred", "Required", "SingleZone")
 UNKNOWN = "unknown"
 
 _FINAL = (Cause.TOO_WIDE, Cause.UNEQUAL_WIDTHS, Cause.PART_OF_CORE)
@@ -60,6 +59,17 @@ class Request(NamedTuple):
         if not ledger or unzoned(ledger.kubelet, self.must_be_zoned):
             return UNKNOWN
         return ledger.kubelet.policy
+
+
+def request_of(args: Arguments, pod: Pod) -> Request:
+    return Request(args, demand_of(pod), pod.annotations.get(ALIGNMENT, PREFERRED))
+
+
+def heeds_model(args: Arguments, ledger: Ledger) -> bool:
+    """Whether a predicted refusal on this node counts, whatever the pod."""
+    by_kind = modes(args)
+    lenient = args.aligned_resources and by_kind[UNKNOWN] == "Allow"
+    return by_kind[ledger.kubelet.policy] != "Allow" and not lenient
 
 
 class Ruling(NamedTuple):
@@ -162,7 +172,7 @@ def _predicted(ledger: Ledger, demand: Demand, alignment: str) -> Ruling:
     holdings, refusal, doubtful = ledger.predict(demand)
     if refusal:
         refuse = Status.unresolvable if refusal.cause in _FINAL else Status.unschedulable
-        fickle = doubtful or (len(demand.needs) > 1 and refusal.cause not in _FINAL)
+        fickle = doubtful or (refusal.midway and refusal.cause not in _FINAL)
         return Ruling(refuse(no_room(kubelet, refusal)), (), refusal, True, doubtful, fickle)
     if not holdings:
         return Ruling(Status.unschedulable(_UNCERTAIN), doubtful=True, fickle=True)

@@ -1,10 +1,11 @@
-"""Filter, by columns: which nodes are rejected, which are a last resort, and which are undecided."""
+"""Filter by columns: the nodes that are rejected, those of last resort, and the undecided."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 
 import numpy as np
 
+from kscheduler.api.alignment import PREFERRED
 from kscheduler.api.requests import Items
 from kscheduler.framework import Mask, Rows, Verdict
 from kscheduler.numa.kubelet import node as model
@@ -12,7 +13,6 @@ from kscheduler.numa.kubelet.causes import Cause, Refusal, Want
 from kscheduler_plugins.node_resource_topology_match import columns
 from kscheduler_plugins.node_resource_topology_match.columns import KINDS, LARGEST, TOTAL, ZONES
 from kscheduler_plugins.node_resource_topology_match.rules import (
-    PREFERRED,
     UNKNOWN,
     barred,
     modes,

@@ -4,33 +4,41 @@ Most reports confirm what the ledger already held, and wake nobody. Room that sh
 either, but for the few pods that were refused for where their earlier containers would land.
 """
 
-from collections.abc import Callable
 from functools import partial
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 
-from kscheduler.api.node import NODE
+from kscheduler.api.node import NODE, Node
 from kscheduler.api.pod import POD, Pod
 from kscheduler.api.topology import TOPOLOGY
-from kscheduler.framework import Action, Change, Helps, Hint, NodeInfo
+from kscheduler.framework import Action, Change, Handle, Helps, Hint, NodeInfo
 from kscheduler.numa.kubelet.demand import demand_of
 from kscheduler.numa.kubelet.node import SINGLE_NUMA_NODE
-from kscheduler.numa.ledger.derivation import Ledger
-from kscheduler.numa.ledger.tenant import has_started
-from kscheduler_plugins.node_resource_topology_match.rules import Request
+from kscheduler.numa.ledger.history import PATIENCE
+from kscheduler.numa.ledger.report import KOORDLET
+from kscheduler.numa.ledger.tenant import has_started, was_admitted
+from kscheduler_plugins.node_resource_topology_match.arguments import Arguments
+from kscheduler_plugins.node_resource_topology_match.rules import (
+    Request,
+    Ruling,
+    heeds_model,
+    request_of,
+    rule,
+)
 from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY, ledger_of
 
 _MOST_NODES = 8192
-_MOST_REQUESTS = 16
-
-Accepts = Callable[[Pod, NodeInfo], bool]
+_MOST_REQUESTS = 64
+_KEPT_SECONDS = 900  # Longer than any pod waits for its next attempt.
 
 
 class Waker:
-    def __init__(self, accepts: Accepts, checks: Callable[[Ledger], bool]) -> None:
-        """`checks` says whether the profile heeds the model on a node, whatever the pod."""
-        self._accepts, self._checks = accepts, checks
-        self._near_misses: LRUCache[str, dict[Request, Pod]] = LRUCache(_MOST_NODES)
+    def __init__(self, args: Arguments, handle: Handle) -> None:
+        self._args, self._handle = args, handle
+        # By node: the refused pods that any change there may help, one for each request.
+        self._near_misses: TTLCache[str, dict[Request, Pod]] = TTLCache(
+            _MOST_NODES, _KEPT_SECONDS, handle.now
+        )
 
     def hints(self) -> list[Hint]:
         return [
@@ -41,19 +49,37 @@ class Waker:
             Hint(POD, (Action.ADD, Action.UPDATE), self._pod_changed),
         ]
 
-    def note_near_miss(self, request: Request, pod: Pod, node: NodeInfo) -> None:
-        """Any change on the node may help this pod, even one that leaves less room."""
-        misses = self._near_misses.setdefault(node.name, {})
-        misses[request] = misses.pop(request, pod)
-        if len(misses) > _MOST_REQUESTS:
-            del misses[next(iter(misses))]
+    def note(self, request: Request, pod: Pod, node: NodeInfo, ruling: Ruling) -> None:
+        """Sees to it that the pod is tried again when this ruling may change."""
+        if ruling.doubtful:
+            self.lose_patience(node)
+        if ruling.fickle:
+            misses = self._near_misses[node.name] = self._near_misses.get(node.name, {})
+            misses[request] = misses.pop(request, pod)
+            if len(misses) > _MOST_REQUESTS:
+                del misses[next(iter(misses))]
+
+    def lose_patience(self, node: NodeInfo) -> None:
+        """In case the report that would settle the node's state never comes."""
+        history = node.memory(HISTORY)
+        if not history.overdue:
+            self._handle.wake(node.name, history.stirred_at + PATIENCE)
+
+    def _accepts(self, pod: Pod, node: NodeInfo) -> bool:
+        ledger, request = ledger_of(node), request_of(self._args, pod)
+        # On koordlet's nodes another plugin may align the pod, and then no mode binds it.
+        elsewhere = bool(ledger and ledger.report.reporter == KOORDLET)
+        now = self._handle.now()
+        ruling = rule(request, pod, node, ledger, now, elsewhere=elsewhere, in_gang=False)
+        self.note(request, pod, node, ruling)
+        return ruling.status.ok
 
     def _ask_each(self, change: Change) -> Helps:
         node = change.node
         if not node or node.row < 0:
             return False
         ledger = ledger_of(node)
-        if not ledger or not self._checks(ledger):
+        if not ledger or not heeds_model(self._args, ledger):
             return partial(self._accepts, node=node)
         confined = ledger.kubelet.policy == SINGLE_NUMA_NODE
         rows = zip(ledger.kubelet.supplies, ledger.most, strict=True)
@@ -69,47 +95,38 @@ class Waker:
         return helps
 
     def _node_updated(self, change: Change) -> Helps:
-        old, new = change.old, change.new
-        same = (old.labels, old.status.allocatable, old.status.capacity, old.status.node_info) == (
-            new.labels,
-            new.status.allocatable,
-            new.status.capacity,
-            new.status.node_info,
-        )
-        return False if same else self._ask_each(change)
+        return _basis(change.old) != _basis(change.new) and self._ask_each(change)
 
     def _reported(self, change: Change) -> Helps:
         if (node := change.node) and (ledger := ledger_of(node)):
             history = node.memory(HISTORY)
-            if (
-                history.reading
-                and history.reading.former_outlook == ledger.outlook
-                and not history.lessons
-            ):
+            former = history.reading.former_outlook if history.reading else None
+            if former == ledger.outlook and not history.lessons:
                 return False
         return self._ask_each(change)
 
     def _pod_left(self, change: Change) -> Helps:
-        if demand_of(change.old or change.new) or (
-            change.node and change.node.memory(HISTORY).lessons
-        ):
-            return self._ask_each(change)
-        return False
+        wary = bool(change.node and change.node.memory(HISTORY).lessons)
+        return (wary or bool(demand_of(change.old or change.new))) and self._ask_each(change)
 
     def _pod_changed(self, change: Change) -> Helps:
-        node, pod = change.node, change.new
+        node, old, pod = change.node, change.old, change.new
         if not node or not (demand := demand_of(pod)):
             return False
-        if change.old and pod.status != change.old.status:
+        if old and was_admitted(pod):
             # Its admission may end a trial, and the end of its init containers frees memory.
-            history = node.memory(HISTORY)
-            if history.lessons or (
-                demand.passing and has_started(pod) and not has_started(change.old)
-            ):
+            tried = node.memory(HISTORY).lessons and not was_admitted(old)
+            if tried or (demand.passing and has_started(pod) and not has_started(old)):
                 return self._ask_each(change)
+        elif change.confirmed:
+            return False
         misses = self._near_misses.get(node.name, {})
-        if helped := [request for request, like in misses.items() if self._accepts(like, node)]:
-            for request in helped:
-                del misses[request]
-            return self._ask_each(change)
-        return False
+        helped = [request for request, like in list(misses.items()) if self._accepts(like, node)]
+        for request in helped:
+            misses.pop(request, None)
+        return bool(helped) and self._ask_each(change)
+
+
+def _basis(node: Node) -> object:
+    """All of a Node that a ruling depends on."""
+    return node.labels, node.status.allocatable, node.status.capacity, node.status.node_info

@@ -30,7 +30,7 @@ class RecordedPicks(Odometer):
 
     def agree(self, placement):
         devices = {grant.container: dict(grant.devices) for grant in placement.grants}
-        return all(devices[container] == got for container, got in self.got.items())
+        return all(devices.get(container, {}) == got for container, got in self.got.items())
 
 
 def recorded_devices(scenario, kubelet, step):

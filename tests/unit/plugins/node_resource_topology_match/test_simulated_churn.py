@@ -1,0 +1,78 @@
+"""Binds, admissions, deletions, late reports and restarts, interleaved at random."""
+
+import pytest
+
+from kscheduler.numa.kubelet.admission import outcomes
+from kscheduler.numa.kubelet.causes import Refusal
+from kscheduler.numa.kubelet.demand import demand_of
+from kscheduler.numa.ledger.fingerprint import ALL_PODS, EXCLUSIVE_PODS
+from kscheduler_plugins.node_resource_topology_match.tracking import ledger_of
+from tests.unit.plugins.node_resource_topology_match.simulation import AGENT, UNMATCHED, Simulation
+
+STEPS = 250
+
+
+def hides_nothing(kubelet):
+    """A machine that is as we presume behind a stock exporter."""
+    cores = kubelet.layout.cores.values()
+    return (
+        kubelet.policy == "single-numa-node"
+        and kubelet.layout.threads_per_core == 2
+        and len(kubelet.layout.sockets) <= len(kubelet.zones)
+        and all(core & kubelet.reserved in (0, core) for core in cores)
+        and not kubelet.options.distribute
+        and not any(supply.others for supply in kubelet.supplies)
+    )
+
+
+def books(kubelet, state):
+    return {
+        s.name: free
+        for s, free in zip(kubelet.supplies, state.free, strict=True)
+        if any(s.capacity)
+    }
+
+
+def check(simulation, machine):
+    """Once the kubelet has met every bound pod, the truth is one of the ledger's states."""
+    ledger, truth = ledger_of(simulation.h.info(machine.name)), machine.stand_in
+    believed = [books(ledger.kubelet, state) for state in ledger.states]
+    if not machine.inbox and ledger.floor is None and truth.kubelet.policy != "none":
+        assert books(truth.kubelet, truth.state) in believed
+    return believed
+
+
+def would_be_admitted(simulation, machine, pod):
+    info, truth = simulation.h.info(machine.name), machine.stand_in
+    left = {r: has - info.requested.get(r, 0) for r, has in info.node.allocatable.items()}
+    found = outcomes(truth.kubelet, truth.state, demand_of(pod))
+    fits = all(amount <= left.get(resource, 0) for resource, amount in pod.requests.items())
+    return fits and not any(isinstance(outcome, Refusal) for outcome in found)
+
+
+def play(seed, reporter):
+    simulation = Simulation(
+        seed, reporter, (lambda _: True) if reporter == AGENT else hides_nothing
+    )
+    for _ in range(STEPS):
+        simulation.step()
+        assert not simulation.refused
+        for machine in simulation.machines.values():
+            check(simulation, machine)
+    simulation.quiesce()
+    assert not simulation.refused
+    for machine in simulation.machines.values():
+        ledger = ledger_of(simulation.h.info(machine.name))
+        believed = check(simulation, machine)
+        assert not ledger.unconfirmed
+        if reporter == AGENT:
+            assert ledger.states == [machine.stand_in.state]
+        if len(believed) == 1:
+            pending = [pod for pod in simulation.pods if not pod.node_name]
+            assert not [p.name for p in pending if would_be_admitted(simulation, machine, p)]
+
+
+@pytest.mark.parametrize("reporter", [AGENT, ALL_PODS, EXCLUSIVE_PODS, None, UNMATCHED])
+def test_no_pod_is_refused_stranded_or_charged_twice(reporter, long):
+    for seed in range(100 if long else 8):
+        play(seed, reporter)
