@@ -77,7 +77,8 @@ def _find(snapshot: Snapshot, words: str, namespace_given: bool) -> str:
 async def _played(simulation: Simulation, pod: Pod, explanation: Explanation) -> Explanation:
     """Adds what one cycle cannot tell: whom the pod would evict, and whether its gang fits."""
     parts = simulation.scheduler.parts
-    companions = simulation.scheduler.explain(pod).state.companions()
+    gang = simulation.scheduler.explain(pod).state.companions
+    companions = gang() if gang else ()
     if explanation.node and not companions:
         return explanation
     kept = {each.uid for each in (pod, *companions)}
