@@ -52,15 +52,15 @@ def test_kube_schedulers_pods_count_and_its_pending_ones_are_left_alone(
 
     api.create(pod("p", 4, priority=9))
     scheduler.wait_until_refused("p", saying="due to a terminating pod")
-    api.create(pod("replacement", 4, **THEIRS))
-    scheduler.wait_until_refused("replacement")
+    api.create(pod("waiting", 5, **THEIRS))
+    scheduler.wait_until_refused("waiting")
     api.delete("Pod", "theirs")
     scheduler.wait_until_bound("p")
-    replacement = api.get("Pod", "replacement")
-    assert "nodeName" not in replacement["spec"]
-    writers = {field["manager"] for field in replacement["metadata"]["managedFields"]}
+    waiting = api.get("Pod", "waiting")
+    assert "nodeName" not in waiting["spec"]
+    writers = {field["manager"] for field in waiting["metadata"]["managedFields"]}
     assert "kube-scheduler" in writers and not any("kscheduler" in name for name in writers)
-    reporters = {event["reportingComponent"] for event in api.events("replacement")}
+    reporters = {event["reportingComponent"] for event in api.events("waiting")}
     assert reporters <= {"default-scheduler"}
     assert not terminating(api)
 
@@ -74,7 +74,7 @@ def test_no_loop_of_evictions_when_kube_scheduler_refills_the_zone(cluster, api,
     api.create(pod("p", 1, priority=9, **gpus(4)))
     scheduler.wait_until_refused("p", saying="due to a terminating pod")
 
-    # It minds the nomination only in the node's totals, and the kubelet picks the lowest zone.
+    # A terminating pod frees its zone before it is gone, and the kubelet picks the lowest zone.
     api.create(pod("thief", 1, **gpus(2), **THEIRS))
     scheduler.wait_until_bound("thief")
     api.patch("Pod", "thief", {"status": started()}, subresource="status")

@@ -9,7 +9,6 @@ and the largest pod up to that level bounds their number.
 """
 
 import heapq
-from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, groupby
@@ -113,23 +112,20 @@ class Prospects:
         for resource, short in lacking.items():
             largest = _at(nodes.column(_up_to_level(resource, True)), level)
             count = np.maximum(count, -(-short // np.maximum(largest, 1)))
-        bounds = _bounds(nodes, level, count)[:, possible]
+        bounds = _bounds(nodes, level, count)
         order = np.lexsort(bounds[::-1])
-        self.totals = Totals(len(order), insufficient)
-        self._rows, self._bounds = nodes.rows[possible][order], bounds[:, order]
+        self._order = order[possible[order]]
+        self.totals = Totals(len(self._order), insufficient)
+        self._rows, self._bounds = nodes.rows, bounds
         self._next = 0
         self._returned: list[Prospect] = []
 
     def drop(self, hopeless: Mask) -> None:
         """Before the first `pop`. The mask is over the whole cluster."""
-        keep = ~hopeless[self._rows]
-        self._rows, self._bounds = self._rows[keep], self._bounds[:, keep]
-
-    def skip_to(self, prospect: Prospect) -> None:
-        self._next = bisect_left(range(len(self._rows)), prospect, key=self._prospect)
+        self._order = self._order[~hopeless[self._rows[self._order]]]
 
     def pop(self) -> Prospect | None:
-        if self._next < len(self._rows):
+        if self._next < len(self._order):
             prospect = self._prospect(self._next)
             if not self._returned or prospect < self._returned[0]:
                 self._next += 1
@@ -139,7 +135,8 @@ class Prospects:
     def put_back(self, bound: Cost, row: int) -> None:
         heapq.heappush(self._returned, Prospect(bound, row))
 
-    def _prospect(self, position: int) -> Prospect:
+    def _prospect(self, rank: int) -> Prospect:
+        position = self._order[rank]
         return Prospect(Cost(0, *self._bounds[:, position].tolist()), int(self._rows[position]))
 
 
@@ -172,4 +169,5 @@ def _bounds(nodes: Nodes, level: Rows, count: Ints) -> Ints:
 
 
 def _at(grid: Ints, slots: Rows) -> Ints:
-    return grid[slots, np.arange(grid.shape[1])]
+    """Each node's entry in its own slot."""
+    return grid[slots, np.arange(len(slots))] if slots.any() else grid[0]

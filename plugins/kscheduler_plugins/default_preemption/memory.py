@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from kscheduler.api.pod import Pod
 from kscheduler.framework import Cluster, Column, Ints, Mask, NodeInfo
@@ -30,17 +31,33 @@ class HopelessNodes:
     def __init__(self) -> None:
         self._stamps: LRUCache[Hashable, Ints] = LRUCache(64)
 
-    def mask(self, kind: Hashable, nodes: Cluster) -> Mask:
-        mask: Mask = self._of(kind, nodes) == nodes.column(_STAMP)
-        return mask
+    def mask(self, kind: Hashable, nodes: Cluster) -> Mask | None:
+        stamps = self._of(kind, nodes)
+        return None if stamps is None else stamps == nodes.column(_STAMP)
 
     def add(self, kind: Hashable, nodes: Cluster, rows: Sequence[int]) -> None:
-        stamps = self._stamps[kind] = self._of(kind, nodes)
+        if (stamps := self._of(kind, nodes)) is None:
+            stamps = np.zeros(len(nodes), np.int64)
         stamps[rows] = nodes.column(_STAMP)[rows]
+        self._stamps[kind] = stamps
 
-    def _of(self, kind: Hashable, nodes: Cluster) -> Ints:
+    def _of(self, kind: Hashable, nodes: Cluster) -> Ints | None:
         # A stamp names its node, so one that has come to stand in another's row matches nothing.
-        return np.resize(self._stamps.get(kind, np.zeros(1, np.int64)), len(nodes))
+        return np.resize(self._stamps[kind], len(nodes)) if kind in self._stamps else None
+
+
+class SearchedNodes:
+    """For each pod whose search was put off, the nodes that it has been through."""
+
+    def __init__(self) -> None:
+        self._bits: LRUCache[str, NDArray[np.uint8]] = LRUCache(PODS_REMEMBERED)
+
+    def put(self, pod: Pod, mask: Mask) -> None:
+        self._bits[pod.uid] = np.packbits(mask)
+
+    def pop(self, pod: Pod, nodes: Cluster) -> Mask:
+        bits = self._bits.pop(pod.uid, np.zeros(1, np.uint8))
+        return np.unpackbits(bits, count=len(nodes)).astype(bool)
 
 
 @dataclass
@@ -54,8 +71,8 @@ class _Eviction:
 class Backoff:
     """Slows down a pod for which room was made in vain.
 
-    Another scheduler holds a nominated pod's share of a node's totals at best, never its zone. So
-    it may fill the zone again, with the victims' replacements, as often as we empty it.
+    kube-scheduler holds no room for the nominated pods of other schedulers. So it may fill a node
+    again, with the victims' replacements, as often as we empty it.
     """
 
     def __init__(self) -> None:

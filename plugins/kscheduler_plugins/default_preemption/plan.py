@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kscheduler.api.pod import Pod
 from kscheduler.framework import Handle, NodeInfo, Nodes
-from kscheduler_plugins.default_preemption.bounds import Prospect, Prospects, Totals
+from kscheduler_plugins.default_preemption.bounds import Prospects, Totals
 from kscheduler_plugins.default_preemption.cost import FREE, Budgets, Cost
 from kscheduler_plugins.default_preemption.victims import (
     Choice,
@@ -43,7 +43,7 @@ class Plan:
         self.size = 1  # How many pods need a place.
         self.places: list[tuple[Pod, NodeInfo]] = []
         self.totals = totals  # Of the first pod.
-        self.stopped_at: Prospect | None = None  # Where a search that was put off goes on.
+        self.put_off = False  # Whether the search stopped with nodes left to try.
         self.hopeless: list[int] = []  # The rows where no set of victims worked.
         self.unreported: set[int] = set()  # The rows passed over since a report is due.
 
@@ -79,7 +79,7 @@ class Plan:
         nodes, checks, extra_checks, in_vain = effort
         while prospect := prospects.pop():
             if not best and in_vain <= 0:
-                self.stopped_at = prospect
+                self.put_off = True
                 break
             bound, row = prospect
             at_best_a_tie = best is not None and bound.top_priority >= best.top_priority

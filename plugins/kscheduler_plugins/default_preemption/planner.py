@@ -5,16 +5,15 @@ from collections.abc import Hashable, Sequence
 
 import msgspec
 import numpy as np
-from cachetools import LRUCache
 
 from kscheduler.api.disruption_budget import DISRUPTION_BUDGET, DisruptionBudget
 from kscheduler.api.pod import Pod
 from kscheduler.api.quantity import PODS
 from kscheduler.framework import CycleState, Handle, Mask, awaits_room
 from kscheduler.framework.node_selection import affinity_mask, tainted_mask
-from kscheduler_plugins.default_preemption.bounds import Prospect, Prospects, shortfalls
+from kscheduler_plugins.default_preemption.bounds import Prospects, shortfalls
 from kscheduler_plugins.default_preemption.cost import FREE, Budgets, by_namespace
-from kscheduler_plugins.default_preemption.memory import PODS_REMEMBERED, HopelessNodes, kind_of
+from kscheduler_plugins.default_preemption.memory import HopelessNodes, SearchedNodes, kind_of
 from kscheduler_plugins.default_preemption.plan import Effort, Plan
 from kscheduler_plugins.default_preemption.victims import Preemptor
 
@@ -37,7 +36,7 @@ class Planner:
     def __init__(self, handle: Handle, percentage: int, absolute: int) -> None:
         self._handle, self._percentage, self._absolute = handle, percentage, absolute
         self._hopeless = HopelessNodes()
-        self._stopped_at: LRUCache[str, Prospect] = LRUCache(PODS_REMEMBERED)
+        self._searched = SearchedNodes()
         self._planned: set[str] = set()  # The nodes on which our nominations may still stand.
         self._budgets: tuple[int, dict[str, list[DisruptionBudget]]] = (-1, {})
 
@@ -61,13 +60,13 @@ class Planner:
         handle, pod, nodes = self._handle, leader.pod, self._handle.nodes
         effort = self._effort(prospects.totals.sufficient)
         kind = kind_of(pod, handle.now()) if self._judged_node_by_node(leader.state) else None
-        if kind:
-            prospects.drop(self._hopeless.mask(kind, nodes))
-        if stopped_at := self._stopped_at.pop(pod.uid, None):
-            prospects.skip_to(stopped_at)
+        if kind and (hopeless := self._hopeless.mask(kind, nodes)) is not None:
+            prospects.drop(hopeless)
+        prospects.drop(searched := self._searched.pop(pod, nodes))
         placed = plan.place(leader, prospects, effort)
-        if plan.stopped_at:
-            self._stopped_at[pod.uid] = plan.stopped_at
+        if plan.put_off:
+            searched[[*plan.hopeless, *plan.unreported]] = True
+            self._searched.put(pod, searched)
         # Nominations come and go without a change to their node.
         rows = [row for row in plan.hopeless if not handle.nominated_pods(nodes[row].name)]
         if kind and rows:
@@ -107,7 +106,7 @@ class Planner:
             for name in self._planned
             if (node := handle.nodes.find(name))
         }
-        nodes = handle.nodes.take(np.flatnonzero(among))
+        nodes = handle.nodes if among.all() else handle.nodes.take(np.flatnonzero(among))
         lacking = shortfalls(nodes, preemptor.requests, held)
         return Prospects(nodes, lacking, preemptor.priority, refused_as_is=preemptor.refused_as_is)
 

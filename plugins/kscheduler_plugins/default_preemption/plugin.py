@@ -79,7 +79,7 @@ class DefaultPreemption(PostFilterPlugin):
         plan = self._planner.plan(state, pod, eligible, allowed, await_reports=patient)
         if plan.complete:
             return self._adopt(plan)
-        if plan.stopped_at:
+        if plan.put_off:
             self.handle.activate([pod], at=self.handle.now() + _SEARCH_PAUSE)
             return Status.unschedulable("preemption: the search for victims goes on.")
         if plan.unreported:
