@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from itertools import takewhile
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,7 +13,6 @@ from kscheduler.api.node import NODE
 from kscheduler.api.pod import Pod
 from kscheduler.api.topology import TOPOLOGY
 from kscheduler.framework import (
-    Action,
     Change,
     Cluster,
     CycleState,
@@ -37,9 +35,6 @@ from kscheduler.numa.kubelet.causes import detail
 from kscheduler.numa.kubelet.demand import demand_of
 from kscheduler.numa.ledger import placement
 from kscheduler.numa.ledger.derivation import Ledger, derive
-from kscheduler.numa.ledger.history import PATIENCE
-from kscheduler.numa.ledger.report import KOORDLET
-from kscheduler.numa.ledger.settings import label_faults
 from kscheduler_plugins.node_resource_topology_match import columns, rules, telling
 from kscheduler_plugins.node_resource_topology_match.arguments import Arguments
 from kscheduler_plugins.node_resource_topology_match.rules import Request, Ruling
