@@ -66,6 +66,11 @@ class NodeTable(Cluster):
             stored = self._columns[column] = StoredColumn(column, journal)
         return stored.current(self, self._infos)
 
+    def column_at(self, column: Column, rows: Rows) -> NDArray[Any]:
+        # From the array behind the view: `take` would first copy all of a grid's view.
+        backing: NDArray[Any] = self.column(column).base  # type: ignore[assignment]
+        return backing.take(rows, axis=-1)
+
     def coded(self, category: Category[H]) -> Coded[H]:
         try:
             stored = self._categories[category]

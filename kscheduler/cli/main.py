@@ -39,7 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parser.parse_args(words)
         return int(args.execute(args))
     except UserError as error:
-        print(f"kscheduler: {error}", file=sys.stderr)
+        from kscheduler.cli.terminal import printable  # It loads rich, which `run` does without.
+
+        print("kscheduler:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -39,7 +39,7 @@ def _label(key: str) -> Category[str]:
 
 
 class Nodes(ABC):
-    """Arrays that come from here are read-only, and hold until the cluster next changes."""
+    """Never change an array that comes from here. It, and any view, holds for one cycle."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -128,6 +128,10 @@ class Cluster(Nodes):
         return array
 
     @abstractmethod
+    def column_at(self, column: Column, rows: Rows) -> NDArray[Any]:
+        """`column(column)[..., rows]`."""
+
+    @abstractmethod
     def find(self, name: str) -> NodeInfo | None: ...
 
     @abstractmethod
@@ -145,6 +149,7 @@ class Cluster(Nodes):
 class _Some(Nodes):
     def __init__(self, cluster: Cluster, rows: Rows) -> None:
         self._cluster, self._rows = cluster, rows
+        self._columns: dict[Column, NDArray[Any]] = {}
 
     @property
     def cluster(self) -> Cluster:
@@ -161,7 +166,12 @@ class _Some(Nodes):
         return self._cluster[self._rows[row]]
 
     def column(self, column: Column) -> NDArray[Any]:
-        return self._cluster.column(column).take(self._rows, axis=-1)
+        if column not in self._columns:
+            self._columns[column] = self._read(column)
+        return self._columns[column]
+
+    def _read(self, column: Column) -> NDArray[Any]:
+        return self._cluster.column_at(column, self._rows)
 
 
 class _WhatIf(_Some):
@@ -172,7 +182,7 @@ class _WhatIf(_Some):
     def __getitem__(self, row: int) -> NodeInfo:
         return (self._info,)[row]
 
-    def column(self, column: Column) -> NDArray[Any]:
+    def _read(self, column: Column) -> NDArray[Any]:
         return column.build((self._info,))
 
     def take(self, rows: Rows) -> Nodes:

@@ -19,7 +19,8 @@ from kscheduler.scheduler.answers import Answers, Arrays
 from kscheduler.scheduler.guard import PluginError, call
 from kscheduler.scheduler.pipeline import Pipeline
 
-ENOUGH = 100  # Undecided nodes are settled until this many have passed.
+ENOUGH = 100  # Undecided nodes are settled until this many nodes in all have passed.
+LEAST_ASKED = 8  # Even then the most promising are, since one of them may be the best.
 _NARROW_BELOW = 0.125  # Once so small a share of the nodes is left, later filters see only those.
 
 Objection = tuple[FilterPlugin, Status]
@@ -121,16 +122,16 @@ class Screening:
             yield tier.nonzero()[0]
             return
         doubtful = tier & np.logical_or.reduce(list(self._unsettled.values()))
-        order = doubtful.nonzero()[0]
-        if self._promise is not None and len(order) > ENOUGH:
-            order = order[np.argsort(-self._promise[order].astype(float))]
-        batch, passed = tier & ~doubtful, 0
-        for row in order.tolist():
-            if self._settle(row):
+        order, batch = doubtful.nonzero()[0], tier > doubtful
+        if self._promise is not None and len(order) > LEAST_ASKED:
+            order = order[np.argsort(self._promise[order])[::-1]]
+        passed = np.count_nonzero(batch)
+        for asked, row in enumerate(order, 1):
+            if self._settle(int(row)):
                 batch[row], passed = True, passed + 1
-                if passed == ENOUGH:
-                    yield batch.nonzero()[0]
-                    batch, passed = np.zeros_like(batch), 0
+            if passed >= ENOUGH and asked >= LEAST_ASKED:
+                yield batch.nonzero()[0]
+                batch, passed = np.zeros_like(batch), 0
         yield batch.nonzero()[0]
 
     def _settle(self, row: int) -> bool:

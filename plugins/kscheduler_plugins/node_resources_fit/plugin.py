@@ -1,10 +1,10 @@
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, partial
 
 from kscheduler.api.meta import Part
 from kscheduler.api.node import NODE
 from kscheduler.api.pod import POD, Pod
-from kscheduler.api.quantity import PODS, is_extended
+from kscheduler.api.quantity import PODS, is_extended, render
 from kscheduler.framework import (
     Action,
     Change,
@@ -71,6 +71,9 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
             )
         return verdict
 
+    def explain_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> str | None:
+        return "; ".join(self._shortages(node, pod)) or None
+
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         resources = self.args.scoring_strategy.resources
         return self._strategy(resource_usages(pod, nodes, resources, floored=True), len(nodes))
@@ -104,9 +107,15 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         """At once, or in the place of pods of lower priority."""
         if node is None:
             return False
-        node = node.what_if(remove=[other for other in node.pods if other.priority < pod.priority])
+        lower = [other for other in node.pods if other.priority < pod.priority]
+        return not any(self._shortages(node.what_if(remove=lower) if lower else node, pod))
+
+    def _shortages(self, node: NodeInfo, pod: Pod) -> Iterator[str]:
         allocatable = node.node.allocatable
-        return node.pod_count < allocatable.get(PODS, 0) and all(
-            amount <= allocatable.get(name, 0) - node.requested.get(name, 0)
-            for name, amount in self._checked(pod)
-        )
+        if node.pod_count >= allocatable.get(PODS, 0):
+            yield f"the node takes {allocatable.get(PODS, 0)} pods at most"
+        for name, amount in self._checked(pod):
+            whole = allocatable.get(name, 0)
+            if amount > (left := whole - node.requested.get(name, 0)):
+                wanted, rest, of = (render(name, max(0, n)) for n in (amount, left, whole))
+                yield f"the pod wants {wanted} {name}, and the node has {rest} of {of} left"
