@@ -86,8 +86,9 @@ class Mirror(Generic[T]):
         self._changed()
 
     def put(self, obj: T | Malformed) -> None:
-        if self.objects.get(obj.key) != obj:
-            self.objects[obj.key] = obj
+        before, self.objects[obj.key] = self.objects.get(obj.key), obj
+        # A heartbeat changes nothing that we decode, but for the version.
+        if before is None or _unversioned(before) != _unversioned(obj):
             self._changed()
 
     def remove(self, obj: T | Malformed) -> None:
@@ -96,3 +97,8 @@ class Mirror(Generic[T]):
 
     def unavailable(self, why: str) -> None:
         self.replace(())
+
+
+def _unversioned(obj: Object) -> Object:
+    metadata = msgspec.structs.replace(obj.metadata, resource_version="")
+    return msgspec.structs.replace(obj, metadata=metadata)

@@ -15,12 +15,12 @@ from kscheduler.agent.publisher import Publisher
 from kscheduler.agent.survey import Machine, Survey
 from kscheduler.kube.client import KubeClient
 
-POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.4
 # Lets a burst of changes share a round, and keeps far below the pod-resources API's rate limit.
 _PAUSE_SECONDS = 0.05
 # What no stamp shows, such as a cpuset that another program changed, is found by a periodic round.
 # Those rounds get this share of a core, within these bounds on their period.
-_IDLE_SHARE = 0.003
+_IDLE_SHARE = 0.002
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 1.0, 60.0
 
 
@@ -77,7 +77,7 @@ class Agent:
             stuck = self._reading if self._reading.retry_at < math.inf else self._enforcing
             due = min(periodic_round, stuck.retry_at)
             while (left := due - time.monotonic()) > 0 and self._observer.stamp() == stamp:
-                if await _is_set_within(self._node_changed, min(left, POLL_SECONDS)):
+                if await _is_set_within(self._node_changed, min(left, _POLL_SECONDS)):
                     break
 
     async def _round(self, afresh: bool) -> None:

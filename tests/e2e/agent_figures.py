@@ -10,7 +10,7 @@ from kubelet_rig import exporter, sandbox
 from kubelet_rig.control_plane import control_plane
 from tests.e2e.agent_bench import bench, container, pod
 
-PODS, TIMED_PODS, IDLE_SECONDS = 100, 20, 120
+PODS, TIMED_PODS, IDLE_SECONDS = 100, 20, 90
 
 
 def cpu_seconds(pid):
