@@ -141,7 +141,7 @@ def _opened(
     """The report's opening balance, the pods that it covers, and whether it says so itself."""
     topology, since = reading.topology, history.reported
     assert isinstance(topology, Topology)
-    speculate = history.first_report and not history.overdue
+    speculate = (history.report_is_early or bool(report.books)) and not history.overdue
     if report.books:
         named = opening.named_in(report, tenants)
         key = tuple(tenant.uid for tenant in named), speculate

@@ -22,6 +22,7 @@ from kscheduler.numa.ledger.tenant import NEVER, Tenant, has_started, tenant_of,
 
 PATIENCE = 120.0  # How long a report is waited for: two periods of a stock exporter.
 PROBE_SECONDS = 10.0
+_EARLY_SECONDS = 30.0
 _MOST_DEPARTED = 48
 
 
@@ -54,7 +55,7 @@ class History(NamedTuple):
     reading: Reading | None = None
     reported: int = 0  # The tick at which the report arrived.
     reported_at: float = 0
-    first_report: bool = True  # It may count pods that left before we began to watch.
+    first_reported_at: float = 0
     stirred_at: float = 0  # When a pod with something to align last came or went.
     overdue: bool = False  # No report has cleared up what happened then, for too long.
     boot: str = ""
@@ -69,6 +70,11 @@ class History(NamedTuple):
     def report(self) -> Report | None:
         report = self.reading.report if self.reading else None
         return report if isinstance(report, Report) else None
+
+    @property
+    def report_is_early(self) -> bool:
+        """Whether it may count pods that left before we began to watch."""
+        return self.reported_at - self.first_reported_at < _EARLY_SECONDS
 
     @property
     def deadline(self) -> float | None:
@@ -95,11 +101,9 @@ def report_seen(
     reading = (
         Reading(topology, stated(node, history.threads), history.reading) if topology else None
     )
-    later = history._replace(
-        tick=tick, reading=reading, reported=tick, reported_at=now, first_report=first
-    )
+    later = history._replace(tick=tick, reading=reading, reported=tick, reported_at=now)
     if first:
-        later = later._replace(stirred_at=now, overdue=False)
+        later = later._replace(first_reported_at=now, stirred_at=now, overdue=False)
     return _compared(history, later)
 
 

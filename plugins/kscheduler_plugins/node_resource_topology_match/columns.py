@@ -20,7 +20,7 @@ UNCERTAIN = 1 << 7  # What a pod is sure to find in a zone is not all that may b
 OPAQUE = 1 << 8  # The columns do not tell enough.
 PROBING = 1 << 9
 
-# The slots of `room`: the most that is free in all, the largest zone's size, then each zone.
+# The slots of `room`: what is sure to be free in all, the largest zone's size, then each zone.
 TOTAL, LARGEST, ZONES = 0, 1, 2
 UNLIMITED = 1 << 61  # Stands for the room for a resource that is not pinned.
 
@@ -75,7 +75,7 @@ def room(resource: str, *, sure: bool = True) -> Grid:
             return (UNLIMITED,)
         kubelet = ledger.kubelet
         index, size = kubelet.index.get(resource), len(kubelet.zones)
-        total = UNLIMITED if index is None else sum(ledger.most[index])
+        total = UNLIMITED if index is None else min([sum(s.free[index]) for s in ledger.states])
         if index is None or index not in kubelet.zoned:
             return (total, 0, *(UNLIMITED,) * size)
         supply = kubelet.supplies[index]

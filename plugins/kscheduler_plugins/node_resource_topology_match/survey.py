@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kscheduler.api.quantity import CPU
+from kscheduler.api.quantity import CPU, is_extended
 from kscheduler.api.requests import Items
 from kscheduler.framework import Mask, Nodes
 from kscheduler.numa.kubelet import node as model
@@ -86,6 +86,9 @@ class Survey:
     def fitting(self) -> Mask:
         """Where some zone is sure to hold the whole pod, and the columns tell enough."""
         fitting = self.first_fit(self.whole).astype(bool)
+        for name, amount in self.whole:
+            if is_extended(name):  # Its devices may have no zones.
+                fitting &= self.room(name)[TOTAL] >= amount
         if self.present & columns.WHOLE_CORES and CPU in self.demand.peak:
             threads, physical = self.nodes.column(columns.CORES)
             counts = [amount for need in self.parts for name, amount in need.amounts if name == CPU]

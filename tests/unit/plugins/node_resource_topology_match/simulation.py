@@ -176,8 +176,8 @@ class Simulation:
         """Our pods may be in flight. Nobody can know in what order unreported foreign ones came."""
         for each in self.machines.values():
             if any(p.node_name == each.name and p.name.startswith("foreign") for p in self.pods):
-                while each.inbox:
-                    self.hear(each)
+                while each.inbox or each.outbox:
+                    self.hear(each), self.tell(each)
                 self.take_report(each)
                 while each.reports:
                     self.deliver_report(each)

@@ -1,0 +1,287 @@
+"""What the plugin believes a node to have, through late, partial and unmatched reports."""
+
+import pytest
+
+from kscheduler.numa.ledger import rte
+from kscheduler.numa.ledger.history import PATIENCE
+from tests import harness
+from tests.zoned import (
+    GPU,
+    PLUGIN,
+    cluster,
+    container,
+    free,
+    machine,
+    manifest,
+    pinned,
+    report,
+    running,
+    zones_of,
+)
+
+EMPTY = [{"cpu": 8}, {"cpu": 8}]
+RUNNING = {"status": {"phase": "Running"}}
+STOPPING = {"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}
+
+
+def left(*available):
+    return [{"cpu": (8, cpus)} for cpus in available]
+
+
+def restarted(h):
+    stored = h.cluster.objects
+    return cluster([manifest(k.name, o) for k in stored for o in reversed(stored[k].values())])
+
+
+def accepts(h, pod, evicting=(), beside=()):
+    """Whether the plugin would take the pod on node a, with those pods gone and these added."""
+    h.apply(pod, *beside)
+    pending, plugin = h.get("Pod", pod["metadata"]["name"]), h.plugin(PLUGIN)
+    add = [h.get("Pod", other["metadata"]["name"]) for other in beside]
+    node = h.info("a").what_if(add, [h.get("Pod", name) for name in evicting])
+    return plugin.filter_node(plugin.handle.pre_filter(pending)[0], pending, node).ok
+
+
+def test_a_burst_fills_every_zone_and_overfills_none():
+    nodes = [machine(name, *EMPTY, scope=name) for name in ("pod", "container")]
+    h = cluster(*nodes, [pinned(f"p{n}", 3) for n in range(10)]).settle()
+    assert sum(map(bool, h.placements.values())) == 8
+    assert free(h, "pod") == free(h, "container") == [2, 2]
+
+
+@pytest.mark.parametrize("covers", [["p"], None, ["nobody"]], ids=["matching", "none", "unmatched"])
+def test_a_pod_is_charged_once(covers):
+    h = cluster(machine("a", *EMPTY), pinned("p", 6)).settle().patch("Pod", "p", RUNNING)
+    assert free(h, "a") == [2, 8]
+    assert free(h.apply(report("a", *left(2, 8), covers=covers)), "a") == [2, 8]
+    assert free(h.delete("Pod", "p"), "a") == [8, 8]
+
+
+@pytest.mark.parametrize("covers", [["p"], None])
+def test_a_report_that_names_a_pod_before_it_counts_it_does_not_cover_it(covers):
+    h = cluster(machine("a", *EMPTY), pinned("p", 6)).settle().patch("Pod", "p", RUNNING)
+    assert free(h.apply(report("a", *EMPTY, covers=covers)), "a") == [2, 8]
+
+
+def test_a_pod_caught_half_admitted_is_not_charged_twice():
+    pod = pinned("p", 0, containers=[container("a", 2), container("b", 4)])
+    h = cluster(machine("a", *EMPTY), pod).settle()
+    assert free(h.apply(report("a", *left(6, 8), covers=["p"])), "a") == [2, 8]
+
+
+def test_a_report_outranks_the_annotation():
+    h = cluster(machine("a", *EMPTY), pinned("p", 6)).settle()
+    assert free(h.apply(report("a", *left(8, 2), covers=["p"])), "a") == [8, 2]
+    assert free(h.delete("Pod", "p"), "a") == [8, 8]
+
+
+def test_a_pod_recreated_under_its_name_is_not_taken_for_the_old_one():
+    h = cluster(machine("a", *left(2, 8), covers=["p"]), running("p", 6, on="a")).delete("Pod", "p")
+    h.apply(pinned("p", 4)).settle()
+    assert free(h.apply(report("a", *left(2, 8), covers=["p"])), "a") == [4, 8]
+
+
+def test_what_an_init_container_leaves_held_survives_reports_and_a_restart():
+    pod = pinned("p", 2, initContainers=[container("init", 6)])
+    h = cluster(machine("a", *EMPTY), pod).settle().patch("Pod", "p", RUNNING)
+    h.apply(report("a", *left(6, 8), covers=["p"]))
+    assert free(h, "a") == free(restarted(h), "a") == [2, 8]
+
+
+def test_a_restart_with_pods_in_flight_keeps_their_zones():
+    h = cluster(machine("a", *EMPTY))
+    for name, cpus in (("z", 3), ("y", 6), ("x", 4)):
+        h.apply(pinned(name, cpus)).settle()
+    assert free(h, "a") == free(restarted(h), "a") == [1, 2]
+
+
+def test_a_copy_of_the_annotation_on_another_pod_is_ignored():
+    h = cluster(machine("a", *left(2, 8)), pinned("p", 4)).settle()
+    copy = running("copy", 2, on="a", annotations=h.get("Pod", "p").annotations) | {"status": {}}
+    assert free(h.apply(copy), "a") == [0, 4]
+
+
+def test_objects_that_appear_change_policy_and_vanish():
+    node, fragmented = machine("a", *left(3, 3))
+    h = cluster(node, fragmented, pinned("p1", 4)).settle()
+    assert h.node_of("p1") is None
+    assert h.apply(report("a", *left(3, 3), policy="best-effort")).advance(10).node_of("p1") == "a"
+    assert h.apply(fragmented, pinned("p2", 4)).settle().node_of("p2") is None
+    assert h.delete("NodeResourceTopology", "a").advance(10).node_of("p2") == "a"
+
+
+def test_a_stopping_pod_still_holds_its_zone():
+    h = cluster(machine("a", *left(2, 2), covers=["old"]), running("old", 6, on="a"))
+    h.patch("Pod", "old", STOPPING).apply(pinned("p", 8)).settle()
+    assert h.node_of("p") is None
+
+
+def test_more_room_can_cause_a_refusal_so_a_stopping_pod_is_waited_for():
+    """Once `old` is gone, the init container takes zone 0, which is too small for the app."""
+    h = cluster(machine("a", {"cpu": 4}, {"cpu": 8}), pinned("old", 4)).settle()
+    trapped = pinned("p", 6, initContainers=[container("init", 2)])
+    assert accepts(h, trapped)
+    assert not accepts(h.patch("Pod", "old", STOPPING), trapped)
+
+
+def test_less_room_can_wake_a_pod_that_its_init_container_trapped():
+    trapped = pinned("p", 6, initContainers=[container("init", 2)])
+    h = cluster(machine("a", {"cpu": 4}, {"cpu": 8}), trapped).settle()
+    assert "an init container ties it to node-0" in h.message("p")
+    assert zones_of(h.apply(pinned("filler", 4)).settle().advance(10), "p") == [(1,)]
+
+
+def test_an_init_containers_memory_is_held_until_the_app_starts():
+    first = pinned("first", 2, "1Gi", initContainers=[container("init", "500m", "7Gi")])
+    zones = {"cpu": 8, "memory": "8Gi"}, {"cpu": 8, "memory": "4Gi"}
+    h = cluster(machine("a", *zones), first).settle().apply(pinned("p", 2, "5Gi")).settle()
+    assert h.node_of("p") is None
+    assert h.patch("Pod", "first", RUNNING).advance(10).node_of("p") == "a"
+
+
+def test_every_random_pick_of_devices_is_kept():
+    zones = [{"cpu": 8, GPU: 4}] * 2
+    wide = harness.pod("wide", {GPU: 6})
+    h = cluster(machine("a", *zones, policy="restricted"), wide).settle()
+    assert not accepts(h, harness.pod("two", {GPU: 2}))
+    assert accepts(h, harness.pod("one", {GPU: 1}))
+    settled = {"cpu": 8, GPU: (4, 2)}, {"cpu": 8, GPU: (4, 0)}
+    h.apply(report("a", *settled, policy="restricted", covers=["wide"]))
+    assert accepts(h, harness.pod("two", {GPU: 2}))
+
+
+def test_too_many_states_hold_back_only_risky_pods_and_not_for_ever():
+    zones = {"cpu": 64, "memory": "64Gi"}, {"cpu": 64, "memory": "64Gi"}
+    h = cluster(
+        machine("a", *zones), [pinned(f"old{n}", 8, f"{2**n}Mi") for n in range(8)]
+    ).settle()
+    for number in range(8):
+        h.patch("Pod", f"old{number}", STOPPING)
+    h.apply(pinned("plain", 4), pinned("tied", 4, initContainers=[container("init", 2)])).settle()
+    assert h.node_of("plain") == "a"
+    assert "too many possible NUMA states" in h.message("tied")
+    assert h.advance(PATIENCE + 1).node_of("tied") == "a"
+
+
+def test_a_sick_device_may_be_in_any_zone():
+    node, topology = machine("a", {"cpu": 8, GPU: (4, 2)}, {"cpu": 8, GPU: (4, 1)})
+    node["status"]["allocatable"] = node["status"]["capacity"] | {GPU: 7}
+    h = cluster(node, topology)
+    assert not accepts(h, harness.pod("two", {GPU: 2}))
+    assert accepts(h, harness.pod("one", {GPU: 1}))
+
+
+def full_of_strangers():
+    node, topology = machine("a", *left(0, 0), covers=["v0", "v1", "v2", "v3"])
+    return node, topology, [running(f"v{n}", 4, on="a") for n in range(4)]
+
+
+def test_where_victims_are_unknown_the_pod_must_fit_wherever_they_are():
+    h = cluster(*full_of_strangers())
+    assert accepts(h, pinned("p", 4), evicting=["v0"])
+    assert not accepts(h, pinned("p", 8), evicting=["v0", "v1"])
+    assert accepts(h, pinned("p", 8), evicting=["v0", "v1", "v2"])
+
+
+def test_a_departure_from_an_unknown_zone_is_pending_until_a_report_or_for_a_while():
+    h = cluster(*full_of_strangers()).delete("Pod", "v0")
+    assert h.plugin(PLUGIN).departures_pending(h.info("a"))
+    assert not h.advance(PATIENCE + 1).plugin(PLUGIN).departures_pending(h.info("a"))
+    assert h.delete("Pod", "v1").plugin(PLUGIN).departures_pending(h.info("a"))
+    h.apply(report("a", *left(4, 4), covers=["v2", "v3"]))
+    assert not h.plugin(PLUGIN).departures_pending(h.info("a"))
+
+
+def test_rtes_placement_data_says_where_victims_are():
+    """The containers sort as ns2/pod3, ns1/pod2, ns1/pod1, and the vector names the second."""
+    node, topology = machine("a", *left(0, 4))
+    topology["attributes"].append(
+        {"name": rte.METADATA, "value": "npv0v001::ve=leb89::cc=3::nn=2::bn=0"}
+    )
+    topology["zones"][1]["attributes"] = [{"name": rte.VECTOR, "value": "#"}]
+    pods = {}
+    for namespace, name in (("ns1", "pod1"), ("ns1", "pod2"), ("ns2", "pod3")):
+        pods[name] = running(name, 4, on="a", containers=[container("cnt1", 4)])
+        pods[name]["metadata"]["namespace"] = namespace
+    h = cluster(node, topology, list(pods.values()))
+    assert free(h.delete("Pod", "pod2", "ns1"), "a") == [0, 8]
+    assert not h.plugin(PLUGIN).departures_pending(h.info("a"))
+
+
+def test_our_own_victims_give_back_their_zones_and_nominated_pods_take_theirs():
+    h = cluster(machine("a", *EMPTY))
+    for number in range(4):
+        h.apply(pinned(f"v{number}", 4)).settle()
+    assert accepts(h, pinned("p", 8), evicting=["v2", "v3"])
+    assert not accepts(h, pinned("p", 8), evicting=["v1", "v2"])
+    assert not accepts(h, pinned("p", 8), evicting=["v2", "v3"], beside=[pinned("nominee", 2)])
+
+
+def test_a_report_that_is_no_news_wakes_nobody():
+    h = cluster(machine("a", *EMPTY), pinned("p1", 6), pinned("p2", 6), pinned("p3", 4)).settle()
+    h.apply(report("a", *left(2, 2), covers=["p1", "p2"])).advance(20)
+    assert len(h.outcomes("p3")) == 1
+    assert h.delete("Pod", "p1").advance(20).node_of("p3") == "a"
+
+
+def test_many_nodes_share_one_message_that_names_the_best_zone():
+    nodes = [machine(f"n{n}", *left(n % 6, 3)) for n in range(40)]
+    h = cluster(*nodes, pinned("p", 7)).settle()
+    assert (
+        "40 node(s) cannot align the pod: container app wants 7 cpu in one NUMA zone, "
+        "and the most that any zone has left is 5."
+    ) in h.message("p")
+
+
+def test_metrics_count_nodes_unconfirmed_pods_and_pods_that_fit_no_zone():
+    h = cluster(
+        machine("a", *EMPTY), harness.node("b", cpu=1), [pinned(f"p{n}", 5) for n in range(3)]
+    )
+    families = h.settle().advance(30).plugin(PLUGIN).collect()
+    assert {
+        (s.name.removeprefix("kscheduler_numa_"), *s.labels.values()): round(s.value)
+        for f in families
+        for s in f.samples
+    } == {
+        ("nodes", "single-numa-node", "exporter"): 1,
+        ("nodes", "unknown", ""): 1,
+        ("unconfirmed_pods",): 2,
+        ("uncertain_nodes",): 0,
+        ("unmodelled_nodes",): 0,
+        ("report_age_seconds",): 30,
+        ("unalignable_pods",): 1,
+    }
+
+
+def assumed_in_turn(h, *pods):
+    """Each pod's state, with all of them chosen for node a and none sent yet."""
+    plugin, states = h.apply(*pods).plugin(PLUGIN), {}
+    for name in (pod["metadata"]["name"] for pod in pods):
+        pod = h.get("Pod", name)
+        states[name], _ = plugin.handle.pre_filter(pod)
+        assert plugin.check_winner(states[name], pod, h.info("a")).ok
+        assert states[name].bind_in_order
+        h.scheduler.parts.cache.assume(pod.on_node("a", states[name].annotations))
+    return states
+
+
+def sent(h, states, name):
+    pod = h.get("Pod", name)
+    h.scheduler.parts.cache.sending(pod.uid)
+    return h.plugin(PLUGIN).before_bind(states[name], pod, h.info("a"))
+
+
+def test_a_pod_that_overtakes_another_is_not_bound_at_its_cost():
+    h = cluster(machine("a", {"cpu": 8}, {"cpu": 4}))
+    states = assumed_in_turn(h, pinned("big", 8), pinned("small", 4))
+    assert "would take the NUMA zone of a pod placed before it" in sent(h, states, "small").reason
+
+
+def test_a_pod_whose_zone_was_taken_meanwhile_is_moved_or_held_back():
+    h = cluster(machine("a", *EMPTY))
+    states = assumed_in_turn(h, pinned("p", 6))
+    h.apply(pinned("foreign1", 4, nodeName="a"))
+    assert sent(h, states, "p").ok
+    assert '"zones":[1]' in states["p"].annotations["kscheduler.io/placement"]
+    h.apply(pinned("foreign2", 5, nodeName="a"))
+    assert not sent(h, states, "p").ok
