@@ -31,12 +31,17 @@ class Place:
         return Place(self.source, (self.path + suffix).lstrip("."))
 
     def say(self, message: str) -> str:
-        """One line, whatever the file's keys and values hold."""
-        text = ": ".join(part for part in (self.source, self.path, message) if part)
-        return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+        return printable(": ".join(part for part in (self.source, self.path, message) if part))
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(self.source, self.path, problem)
+
+
+def printable(text: str) -> str:
+    """With control characters written out, so that they cannot move the cursor or forge a line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def quoted(value: object) -> str:
