@@ -29,6 +29,10 @@ class Outlook(NamedTuple):
     def admits(self, want: Want) -> bool:
         return all(next(placements(self.policy, zones, want), None) for zones in self.states)
 
+    def likeliest(self, want: Want) -> tuple[int, ...]:
+        """The pod's zones if the node takes the lowest that fit, for it and for those before it."""
+        return tuple(zone.id for zone in next(placements(self.policy, self.states[0], want), ()))
+
 
 def want_of(pod: Pod, aligned: frozenset[str]) -> Want:
     requests = tuple(sorted(item for item in main_container(pod).requests.items() if item[1] > 0))

@@ -1,33 +1,22 @@
 """A node's CPUs and zones in words, for `kscheduler nodes` and `explain`."""
 
-from kscheduler.api.quantity import render
+from kscheduler.api.quantity import CPU, render
 from kscheduler.framework import NodeInfo, NodeSummary, Usage, ZoneSummary
 from kscheduler.numa.koordinator.allocation import terms_on
 from kscheduler.numa.koordinator.cpus import Pinning
 from kscheduler.numa.koordinator.demand import Demand
-from kscheduler.numa.koordinator.ledger import cpulist, ledger_of
+from kscheduler.numa.koordinator.host import amplify
+from kscheduler.numa.koordinator.ledger import Ledger, cpulist, ledger_of
 from kscheduler.numa.koordinator.room import Room
 from kscheduler_plugins.node_numa_resource.rooms import HOSTS, room_of
 
 
 def summary(node: NodeInfo) -> NodeSummary | None:
     host = node.memory(HOSTS)
-    if not (layout := host.layout):
+    if not host.layout:
         return None
-    room, assumed = room_of(node), ledger_of(node.assumed.values()).amounts
-    zones = []
-    for slot, zone in enumerate(host.zones.ids):
-        resources = {
-            name: Usage(totals[slot], assumed.get(zone, {}).get(name, 0), room.left[name][slot])
-            for name, totals in host.zones.amplified.items()
-            if any(totals)
-        }
-        cpus = layout.zones.get(zone, 0)
-        sets = {"pinned": room.ledger.pinned, "reserved": host.reserved, "free": room.free}
-        notes = [
-            f"{word} CPUs {cpulist(cpus & mask)}" for word, mask in sets.items() if cpus & mask
-        ]
-        zones.append(ZoneSummary(zone, resources, tuple(notes)))
+    room, assumed = room_of(node), ledger_of(node.assumed.values())
+    zones = [_zone(room, assumed, slot) for slot in range(len(host.zones.ids))]
     remarks = [*host.node_faults, *host.topology_faults]
     if host.settings.bind_policy:
         remarks.append(f"pins every pod as {host.settings.bind_policy}")
@@ -37,6 +26,23 @@ def summary(node: NodeInfo) -> NodeSummary | None:
         remarks.append(f"CPUs {cpulist(room.ledger.twice)} are in several cpusets")
     policy = host.settings.numa_policy or "none"
     return NodeSummary(policy, "koordlet", tuple(zones), tuple(remarks))
+
+
+def _zone(room: Room, assumed: Ledger, slot: int) -> ZoneSummary:
+    host = room.host
+    id, cpus = host.zones.ids[slot], host.zones.cpus[slot]
+    resources = {
+        name: Usage(totals[slot], assumed.amounts.get(id, {}).get(name, 0), room.left[name][slot])
+        for name, totals in host.zones.amplified.items()
+        if any(totals)
+    }
+    if cpu := resources.get(CPU):  # A cpuset without zone amounts takes no room, yet is not free.
+        coming, free = (1000 * (cpus & mask).bit_count() for mask in (assumed.pinned, room.free))
+        free = min(cpu.free, amplify(free, host.ratio))
+        resources[CPU] = Usage(cpu.allocatable, max(cpu.in_flight, coming), free)
+    sets = {"pinned": room.ledger.pinned, "reserved": host.reserved, "free": room.free}
+    notes = [f"{word} CPUs {cpulist(cpus & mask)}" for word, mask in sets.items() if cpus & mask]
+    return ZoneSummary(id, resources, tuple(notes))
 
 
 def shortfall(node: NodeInfo, demand: Demand) -> str | None:
@@ -60,4 +66,4 @@ def shortfall(node: NodeInfo, demand: Demand) -> str | None:
 def _cpus(room: Room, demand: Demand, pinning: Pinning) -> str:
     how = f"{'required' if pinning.strict else 'preferred'} {pinning.policy}"
     pool = cpulist(room.pool(pinning)) or "none"
-    return f"wants {render('cpu', demand.cpu)} CPUs of its own ({how}); free for that: {pool}"
+    return f"wants {render(CPU, demand.cpu)} CPUs of its own ({how}); free for that: {pool}"

@@ -120,6 +120,11 @@ class NUMAExclusive(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
         admitted = outlook_of(node, self._aligned).admits(state[_WANT])
         return Status.success() if admitted else Status.unschedulable(CANNOT_ALIGN)
 
+    def check_winner(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        if (want := state.get(_WANT)) and node.memory(REPORTS).checked:
+            state.zones = outlook_of(node, self._aligned).likeliest(want)
+        return Status.success()
+
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
         wanted = state.get(_WANT) or (
             self.name not in state.skipped and self._note_want(state, pod)

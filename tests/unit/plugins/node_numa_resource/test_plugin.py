@@ -272,10 +272,11 @@ def test_nodes_and_explain():
     reserved = {keys.RESERVATION.key: {"reservedCPUs": "0"}}
     objects = machine("n", policy="SingleNUMANode", reported=reserved)
     cluster = harness(*objects, holder("a", "n", "8-9", {1: {"cpu": "2"}}), pinned("p", 8))
+    cluster.apply(holder("without-amounts", "n", "1"))
     plugin, node, pending = cluster.plugin(NAME), cluster.info("n"), cluster.get("Pod", "p")
 
     first, second = plugin.describe_node(node).zones
-    assert (first.resources["cpu"], second.resources["cpu"]) == ((7000, 0, 7000), (8000, 0, 6000))
+    assert (first.resources["cpu"], second.resources["cpu"]) == ((7000, 0, 6000), (8000, 0, 6000))
     assert second.notes == ("pinned CPUs 8-9", "free CPUs 10-15")
     text = plugin.explain_node(plugin.handle.pre_filter(pending)[0], pending, node)
     assert "wants 8 cpu; left: 7 in zone 0, 6 in zone 1" in text

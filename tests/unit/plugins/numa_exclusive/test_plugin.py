@@ -100,6 +100,7 @@ def test_nodes_and_explain_show_the_same_state_as_the_metric():
         "exclusive to default/a: non-reclaim",
     )
 
+    assert cluster.outcomes("b")[0].zones == (1,)
     held, other = plugin.describe_node(node).zones
     assert held.notes[0].startswith(note)
     assert (held.resources["cpu"], other.resources["cpu"]) == ((16000, 0, 0), (16000, 4000, 12000))
