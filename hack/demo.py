@@ -17,7 +17,7 @@ from kscheduler.testing.scheduler import SchedulerProcess
 EXAMPLES = Path(__file__).resolve().parent.parent / "config" / "examples"
 
 
-def main() -> int:
+def main() -> None:
     screen = Screen()
     screen.line(("Starting etcd and kube-apiserver on loopback (fetched once, if absent)", FAINT))
     with control_plane() as plane, Kubelets(plane.api) as kubelets:
@@ -39,8 +39,7 @@ def main() -> int:
                 screen.line()
                 screen.line((f"$ kscheduler {' '.join(command)}", STRONG))
                 if status := kscheduler([*command, f"--kubeconfig={plane.kubeconfig}"]):
-                    return status
-    return 0
+                    sys.exit(status)
 
 
 def read(name: str) -> list[Json]:
@@ -86,7 +85,7 @@ if __name__ == "__main__":
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        sys.exit(main())
+        main()
     except KeyboardInterrupt:
         sys.exit(130)
     except UserError as error:

@@ -2,9 +2,12 @@
 
 import io
 import json
+import math
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
+from unittest.mock import patch
 
+from kscheduler.cli import terminal
 from kscheduler.cli.main import main
 from tests.shared import ROOT
 
@@ -35,8 +38,13 @@ class Ran(NamedTuple):
         return {name: pod["node"] for name, pod in self.pods.items()}
 
 
-def kscheduler(*words):
-    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+def kscheduler(*words, progress_every=math.inf):
+    """Progress is left out, unless the test asks for it: it shows only on a slow machine."""
+    with (
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as err,
+        patch.object(terminal, "PROGRESS_SECONDS", progress_every),
+    ):
         status = main([str(word) for word in words])
     return Ran(status, out.getvalue(), err.getvalue())
 

@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kscheduler.api.katalyst import CUSTOM_NODE_RESOURCE
 from kscheduler.api.meta import Malformed
 from kscheduler.api.node import NODE
 from kscheduler.api.pod import POD
@@ -14,10 +13,11 @@ from kscheduler.cli.checks.finding import Finding, gathered
 from kscheduler.cli.checks.pods import check_intruders, check_refusals, check_schedulers
 from kscheduler.cli.checks.reports import check_reports, readings
 from kscheduler.cli.inputs import sources
+from kscheduler.cli.inputs.snapshot import REPORTS
 from kscheduler.cli.nodes import describers
 from kscheduler.cli.terminal import BAD, CAUTION, FAINT, GOOD, Screen, counted, print_json, some_of
 
-_NAMED = 8  # Objects for each finding; the JSON form has them all.
+_NAMED, _COMMANDS = 8, 3  # How many a finding shows; the JSON form has them all.
 
 
 class Checkup(NamedTuple):
@@ -37,8 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    reports = (TOPOLOGY, CUSTOM_NODE_RESOURCE)
-    checkup = sources.examine(args, lambda it: _check(it, args), also=reports, forgiving=True)
+    checkup = sources.examine(args, lambda it: _check(it, args), also=REPORTS, as_found=True)
     if args.output == "json":
         print_json({"findings": checkup.findings})
     else:
@@ -95,8 +94,10 @@ def show(screen: Screen, checkup: Checkup) -> None:
         if finding.objects:
             screen.paragraph(some_of(finding.objects, _NAMED), lead=("  where  ", FAINT))
         screen.paragraph(finding.remedy, lead=("  remedy ", FAINT))
-        for command in finding.commands:
+        for command in finding.commands[:_COMMANDS]:
             screen.line(" " * 9, command)
+        if rest := finding.commands[_COMMANDS:]:
+            screen.line(" " * 9, (f"and {len(rest):,} more like these", FAINT))
         screen.line()
     faults = sum(finding.severity == "fault" for finding in checkup.findings)
     found = f"{counted(faults, 'fault')} and {counted(len(checkup.findings) - faults, 'warning')}"

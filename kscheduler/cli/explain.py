@@ -1,7 +1,6 @@
 """`kscheduler explain`: why a pod waits, or where it would go, and what would fit."""
 
 import argparse
-import os
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -35,12 +34,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    # -f takes several files, and so has swallowed the name in `explain -f FILE POD`.
-    if not args.pod and len(args.files) > 1 and not os.path.isfile(args.files[-1]):
-        args.pod = args.files.pop()
-    if not args.pod:
-        raise UserError("name the pod to explain: kscheduler explain POD")
-    explanation = sources.examine(args, lambda subject: _explain(subject, args))
+    names = [args.pod] if args.pod else sources.swallowed_names(args)
+    if len(names) != 1:
+        raise UserError("name the pod to explain, and only one: kscheduler explain POD")
+    explanation = sources.examine(args, lambda subject: _explain(subject, names[0], args))
     if args.output == "json":
         print_json(explanation)
     else:
@@ -48,9 +45,9 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-async def _explain(subject: sources.Subject, args: argparse.Namespace) -> Explanation:
+async def _explain(subject: sources.Subject, name: str, args: argparse.Namespace) -> Explanation:
     simulation = subject.simulation
-    pod = simulation.objects[POD][_find(subject.snapshot, args.pod, bool(args.namespace))]
+    pod = simulation.objects[POD][_find(subject.snapshot, name, bool(args.namespace))]
     if isinstance(pod, Malformed):
         raise UserError(printable(f"the pod {pod.key} is malformed: {pod.error}"))
     explanation = explain(simulation.scheduler, pod)

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from kscheduler.api.errors import UserError
 from kscheduler.api.meta import seconds
-from kscheduler.api.quantity import CPU, is_bytes
+from kscheduler.api.quantity import CPU
 from kscheduler.cli import zone_picture
 from kscheduler.cli.headroom import Headroom
 from kscheduler.cli.inputs import sources
-from kscheduler.cli.inputs.snapshot import writes
+from kscheduler.cli.inputs.snapshot import REPORTS, writes
 from kscheduler.cli.terminal import Screen, print_json, printable
-from kscheduler.cli.zone_picture import NodeView, Share, ZoneView
+from kscheduler.cli.zone_picture import NodeView, Share, ZoneView, resource_order
 from kscheduler.config.errors import closest
 from kscheduler.framework.node_info import NodeInfo
 from kscheduler.framework.nodes import Cluster
@@ -33,7 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    views = sources.examine(args, lambda subject: _views(subject, args.names))
+    names = args.names + sources.swallowed_names(args)
+    views = sources.examine(args, lambda subject: _views(subject, names))
     if args.output == "json":
         print_json({"nodes": views})
     else:
@@ -48,7 +49,8 @@ async def _views(subject: sources.Subject, names: Sequence[str]) -> list[NodeVie
     plugins, headroom = describers(pipeline), Headroom(parts.cycle, pipeline)
     if not plugins:
         raise UserError(f"{subject.configuration.source}: no profile has a plugin that reads zones")
-    nodes, views = _chosen(parts.cache.nodes, names), []
+    nodes = _chosen(parts.cache.nodes, names)
+    views: list[NodeView] = []
     for node in nodes:
         subject.progress(f"Looked at {len(views):,} of {len(nodes):,} nodes")
         summary = _merged(filter(None, (call_or(None, p.describe_node, node) for p in plugins)))
@@ -100,9 +102,7 @@ def _merged(summaries: Iterable[NodeSummary]) -> NodeSummary:
 
 
 def _zone(zone: ZoneSummary) -> ZoneView:
-    names = sorted(
-        zone.resources, key=lambda name: (name != CPU, not is_bytes(name), name[0] != "m", name)
-    )
+    names = sorted(zone.resources, key=resource_order)
     present = (name for name in names if zone.resources[name].allocatable)
     return ZoneView(zone.id, {n: _share(n, zone.resources[n]) for n in present}, zone.notes)
 
@@ -122,7 +122,7 @@ def _number(resource: str, amount: int) -> float:
 def _age(node: NodeInfo, now: float) -> int | None:
     """Since the last write to a report on the node."""
     with suppress(ValueError):
-        kinds = (kind for kind in node.objects if kind.group != "storage.k8s.io")
-        times = [w.time for kind in kinds for w in writes(node.objects[kind]) if w.time]
+        reports = filter(None, map(node.object, REPORTS))
+        times = [write.time for report in reports for write in writes(report) if write.time]
         return max(0, int(now - max(map(seconds, times))))
     return None

@@ -18,7 +18,7 @@ Span = str | tuple[str, str]  # Text, or text and its style.
 GOOD, BAD, CAUTION, STRONG, FAINT = "green", "red", "yellow", "bold", "dim"
 
 _WIDEST = 120
-_LOG_SECONDS = 5
+PROGRESS_SECONDS = 5.0  # Between two lines, where standard error is no terminal.
 
 
 def printable(text: str) -> str:
@@ -99,7 +99,9 @@ def progress() -> Iterator[Callable[[str], None]]:
         with console.status("") as status:
             yield _at_most_every(0.1, lambda text: status.update(Text(text)), first=0)
     else:
-        yield _at_most_every(_LOG_SECONDS, lambda text: print(text, file=sys.stderr), _LOG_SECONDS)
+        yield _at_most_every(
+            PROGRESS_SECONDS, lambda text: print(text, file=sys.stderr), PROGRESS_SECONDS
+        )
 
 
 def _at_most_every(

@@ -38,6 +38,10 @@ class NodeView(msgspec.Struct, frozen=True, rename="camel"):
     notes: tuple[str, ...]
 
 
+def resource_order(name: str) -> tuple[bool, bool, str]:
+    return name != CPU, name != MEMORY, name
+
+
 def draw(screen: Screen, nodes: Sequence[NodeView], *, full: bool) -> None:
     zoned = [node for node in nodes if node.zones]
     (_draw_full if full else _draw_brief)(screen, zoned)
@@ -132,7 +136,7 @@ def _pod(amounts: Mapping[str, float] | None) -> str:
     def words(name: str, value: float) -> str:
         return counted(int(value), "CPU") if name == CPU else f"{_amount(name, value)} {name}"
 
-    order = sorted(amounts or (), key=lambda name: (name != CPU, name != MEMORY, name))
+    order = sorted(amounts or (), key=resource_order)
     return ", ".join(words(name, amounts[name]) for name in order) if amounts else "none"
 
 

@@ -31,7 +31,7 @@ class _RememberingApi(Api):
     def __init__(self, target: Target) -> None:
         identity = asyncio.run(Credentials(target).current())
         super().__init__(target.cluster.server, identity.tls)
-        self._headers = dict(identity.headers)
+        self._headers = dict(line.split(": ", 1) for line in identity.headers.splitlines())
         self.created: list[tuple[str, str]] = []  # Paths and UIDs.
 
     def request(

@@ -73,10 +73,11 @@ class Kubelets:
         self._thread.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: object, *_: object) -> None:
         self._stop.set()
         self._thread.join()
-        self._check()
+        if not raised:
+            self._check()
 
     def add(self, node: Mapping[str, Any], topology: Mapping[str, Any] | None = None) -> None:
         """Creates a ready Node and its topology object, from which the kubelet's settings come."""

@@ -75,7 +75,7 @@ def check_intruders(
         and _is_pinned(kubelet, pod)
     ]
     if intruders:
-        names = " ".join(shlex.quote(name) for name in sorted({p.node_name for p in intruders}))
+        names = sorted({pod.node_name for pod in intruders})
         yield Finding(
             "warning",
             "foreign-pods",
@@ -83,7 +83,7 @@ def check_intruders(
             "policy. They can take a zone at the moment when we count on it.",
             f"Give them schedulerName: {next(iter(profiles))}. To keep others off, taint the "
             "nodes, and let our pods and the nodes' DaemonSets tolerate the taint.",
-            (f"kubectl taint nodes {names} {TAINT}",),
+            tuple(f"kubectl taint nodes {shlex.quote(name)} {TAINT}" for name in names),
             tuple(f"{pod.key} on {pod.node_name}" for pod in intruders),
         )
 

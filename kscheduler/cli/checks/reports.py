@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from kscheduler.agent.ownership import ALLOCATOR
 from kscheduler.api import koordinator
 from kscheduler.api.agent_report import AGENT_REPORT
 from kscheduler.api.katalyst import CUSTOM_NODE_RESOURCE
@@ -13,16 +14,17 @@ from kscheduler.api.quantity import CPU, is_extended
 from kscheduler.api.topology import TOPOLOGY, Topology
 from kscheduler.cli.checks.finding import Finding
 from kscheduler.cli.inputs.snapshot import Snapshot, writes
+from kscheduler.numa.katalyst import report as katalyst_report
 from kscheduler.numa.kubelet.node import NONE
 from kscheduler.numa.ledger.reading import read_report
 from kscheduler.numa.ledger.report import EXPORTER, KOORDLET, Report
 from kscheduler.numa.ledger.settings import POLICY_ATTRIBUTE, label_faults, stated
 
 _NFD, _RTE, _AGENT = "NFD's topology updater", "resource-topology-exporter", "kscheduler agent"
-_CONTAINERS = {"topology-updater": _NFD, _RTE: _RTE, "koordlet": KOORDLET}
+_PROGRAMS = {"topology-updater": _NFD, _RTE: _RTE, "koordlet": KOORDLET, "kscheduler-agent": _AGENT}
 _MARKS = {
     "k8stopoawareschedwg/rte-update": _RTE,
-    "kscheduler.io/allocator": _AGENT,
+    ALLOCATOR: _AGENT,
     AGENT_REPORT.key: _AGENT,
 }
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
@@ -75,6 +77,7 @@ def _read(node: Node, topology: Topology | Malformed | None) -> Reading:
 def check_reports(snapshot: Snapshot, nodes: list[Reading]) -> Iterator[Finding]:
     yield from _missing(snapshot, nodes)
     yield from _rivals(snapshot)
+    yield from _katalyst_faults(snapshot)
     zoned = {name for each in nodes if each.report for name in each.report.kubelet.index}
     for node, report, fault in nodes:
         for problem in label_faults(node):
@@ -86,6 +89,16 @@ def check_reports(snapshot: Snapshot, nodes: list[Reading]) -> Iterator[Finding]
         if report and not _we_allocate(snapshot, node):
             findings = (*_settings(report), *_devices(node, report, zoned))
             yield from (finding.about(node.name) for finding in findings)
+
+
+def _katalyst_faults(snapshot: Snapshot) -> Iterator[Finding]:
+    for resource in snapshot.sound(CUSTOM_NODE_RESOURCE):
+        for fault in katalyst_report.read_report(resource).faults:
+            problem, remedy = (
+                f"The CustomNodeResource is incomplete: {fault}.",
+                "See the log of Katalyst's agent.",
+            )
+            yield Finding("warning", "malformed", problem, remedy).about(resource.name)
 
 
 def _we_allocate(snapshot: Snapshot, node: Node) -> bool:
@@ -177,12 +190,17 @@ def _signed_by(topology: Topology) -> set[str]:
     found = {name for key, name in _MARKS.items() if key in topology.annotations}
     if koordinator.CPU_TOPOLOGY.key in topology.annotations and _AGENT not in found:
         found.add(KOORDLET)
-    for write in writes(topology):
-        found.update(name for word, name in _CONTAINERS.items() if word in write.manager)
+    managers = {write.manager for write in writes(topology) if write.reports}
+    for manager in managers:
+        found |= _known_by(manager) or ({manager} if len(managers) > 1 else set())
     # koordlet writes no attributes, so they are an exporter's.
     if found == {KOORDLET} and any(a.name == POLICY_ATTRIBUTE for a in topology.attributes):
         found.add("an exporter")
     return found
+
+
+def _known_by(*names: str) -> set[str]:
+    return {known for word, known in _PROGRAMS.items() if any(word in name for name in names)}
 
 
 def _reporter_pods(snapshot: Snapshot) -> Mapping[str, set[str]]:
@@ -190,7 +208,6 @@ def _reporter_pods(snapshot: Snapshot) -> Mapping[str, set[str]]:
     for pod in snapshot.sound(POD):
         owner = pod.controller
         if owner and owner.kind == "DaemonSet" and not (pod.finished or pod.terminating):
-            names = [owner.name, *(container.name for container in pod.spec.containers)]
-            found = {name for word, name in _CONTAINERS.items() if any(word in n for n in names)}
+            found = _known_by(owner.name, *(container.name for container in pod.spec.containers))
             running.setdefault(pod.node_name, set()).update(found)
     return running

@@ -2,14 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from kscheduler.api.affinity import PodAffinity, PodAffinityTerm, Taint, Toleration
-from kscheduler.api.containers import Container, ContainerPort, Resources
+from kscheduler.api.containers import Container, Resources
 from kscheduler.api.meta import Kind, Object, Part
 from kscheduler.api.pod import Pod, PodSpec
 from kscheduler.api.quantity import CPU, HUGEPAGES, MEMORY, Quantity, amounts, render
@@ -52,6 +52,12 @@ class _Limit(Part, frozen=True):
     def __post_init__(self) -> None:
         for quantities in (self.min, self.max, self.default, self.default_request):
             amounts(quantities)
+
+    def complete(self, own: Resources) -> Resources:
+        limits = self.max | self.default
+        return Resources(
+            self.min | limits | self.default_request | own.requests, limits | own.limits
+        )
 
 
 class _Limits(Part, frozen=True):
@@ -114,17 +120,12 @@ class Defaults:
         if manifest.stored and pod.node_name and not any(map(_lacks_requests, _all(pod.spec))):
             return pod
         wishes = manifest.decode(_Submitted).spec
-        limits = () if manifest.stored else self._limits[pod.namespace]
-        spec = replace(
-            pod.spec,
-            scheduler_name=pod.spec.scheduler_name or self._scheduler,
-            containers=_containers(pod.spec, pod.spec.containers, wishes.containers, limits),
-            init_containers=_containers(
-                pod.spec, pod.spec.init_containers, wishes.init_containers, limits
-            ),
-        )
-        spec = self._with_runtime(self._with_priority(_with_pod_requests(spec), wishes), wishes)
+        spec = replace(pod.spec, scheduler_name=pod.spec.scheduler_name or self._scheduler)
+        spec = _with_pod_requests(_with_resources(_with_host_ports(spec, wishes), _from_limits))
+        spec = self._with_runtime(self._with_priority(spec, wishes), wishes)
         if not manifest.stored:
+            for limit in self._limits[pod.namespace]:
+                spec = _with_resources(spec, limit.complete)
             spec = _with_label_keys(_with_tolerations(spec), pod.labels)
         return replace(pod, spec=spec)
 
@@ -166,33 +167,34 @@ def _lacks_requests(container: Container) -> bool:
     return not container.resources.limits.keys() <= container.resources.requests.keys()
 
 
-def _containers(
-    spec: PodSpec,
-    containers: Iterable[Container],
-    wishes: Iterable[_Ports],
-    ranges: Iterable[_Limit],
-) -> tuple[Container, ...]:
-    return tuple(
-        replace(
-            container,
-            resources=_resources(container.resources, ranges),
-            ports=_on_host(container.ports, wish.ports) if spec.host_network else container.ports,
-        )
-        for container, wish in zip(containers, wishes, strict=True)
+def _from_limits(own: Resources) -> Resources:
+    return Resources(own.limits | own.requests, own.limits)
+
+
+def _with_resources(spec: PodSpec, change: Callable[[Resources], Resources]) -> PodSpec:
+    def each(containers: Iterable[Container]) -> tuple[Container, ...]:
+        return tuple(replace(c, resources=change(c.resources)) for c in containers)
+
+    return replace(
+        spec, containers=each(spec.containers), init_containers=each(spec.init_containers)
     )
 
 
-def _resources(own: Resources, ranges: Iterable[_Limit]) -> Resources:
-    requests, limits = own.limits | own.requests, own.limits
-    for each in ranges:
-        limits = each.max | each.default | limits
-        requests = each.min | each.max | each.default | each.default_request | requests
-    return Resources(requests, limits)
+def _with_host_ports(spec: PodSpec, wishes: _Wishes) -> PodSpec:
+    def one(container: Container, wish: _Ports) -> Container:
+        pairs = zip(container.ports, wish.ports, strict=True)
+        ports = (
+            replace(port, host_port=port.host_port or own.container_port) for port, own in pairs
+        )
+        return replace(container, ports=tuple(ports))
 
-
-def _on_host(ports: Iterable[ContainerPort], wishes: Iterable[_Port]) -> tuple[ContainerPort, ...]:
-    pairs = zip(ports, wishes, strict=True)
-    return tuple(replace(p, host_port=p.host_port or wish.container_port) for p, wish in pairs)
+    if not spec.host_network:
+        return spec
+    return replace(
+        spec,
+        containers=tuple(map(one, spec.containers, wishes.containers)),
+        init_containers=tuple(map(one, spec.init_containers, wishes.init_containers)),
+    )
 
 
 def _with_pod_requests(spec: PodSpec) -> PodSpec:

@@ -34,6 +34,10 @@ def read_manifests(names: Sequence[str]) -> list[Manifest]:
     return manifests
 
 
+def looks_like_input(word: str) -> bool:
+    return word == "-" or word.lower().endswith(_EXTENSIONS) or os.path.exists(word)
+
+
 def _files(name: str) -> list[str]:
     if not os.path.isdir(name):
         return [name]

@@ -8,10 +8,15 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from kscheduler.api.containers import Presence
+from kscheduler.api.katalyst import CUSTOM_NODE_RESOURCE
 from kscheduler.api.meta import Kind, Malformed, Metadata, Object, Part
+from kscheduler.api.topology import TOPOLOGY
 from kscheduler.framework.client import ApiError
 
 T = TypeVar("T", bound=Object)
+
+REPORTS: tuple[Kind[Any], ...] = (TOPOLOGY, CUSTOM_NODE_RESOURCE)  # Of a node's zones.
 
 
 @dataclass
@@ -32,10 +37,21 @@ class Snapshot:
         return [obj for obj in self.objects[kind].values() if not isinstance(obj, Malformed)]
 
 
+class _Owned(Part, frozen=True):
+    zones: Presence | None = msgspec.field(default=None, name="f:zones")
+    attributes: Presence | None = msgspec.field(default=None, name="f:attributes")
+    policies: Presence | None = msgspec.field(default=None, name="f:topologyPolicies")
+
+
 class Write(Part, frozen=True):
     manager: str = ""
     time: str | None = None
-    subresource: str = ""
+    fields_v1: _Owned = _Owned()
+
+    @property
+    def reports(self) -> bool:
+        """Whether a program wrote a topology object's content, and not just its metadata."""
+        return self.fields_v1 != _Owned() and not self.manager.startswith("kubectl")
 
 
 class _Written(Metadata, frozen=True):
@@ -45,7 +61,7 @@ class _Written(Metadata, frozen=True):
 @cache
 def shape_of(kind: Kind[T]) -> type[T]:
     """The kind's type. A report on a node also keeps who wrote it and when."""
-    if not kind.per_node:
+    if kind not in REPORTS:
         return kind.type
     metadata = ("metadata", _Written, msgspec.field(default_factory=_Written))
     return msgspec.defstruct(kind.type.__name__, [metadata], bases=(kind.type,), frozen=True)  # type: ignore[return-value]

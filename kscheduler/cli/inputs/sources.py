@@ -16,7 +16,7 @@ from kscheduler.api.node import NODE
 from kscheduler.api.pod import POD
 from kscheduler.cli import plugin_flag
 from kscheduler.cli.inputs.defaulting import POLICY_KINDS
-from kscheduler.cli.inputs.files import read_manifests
+from kscheduler.cli.inputs.files import looks_like_input, read_manifests
 from kscheduler.cli.inputs.snapshot import Snapshot
 from kscheduler.cli.inputs.submission import Submission
 from kscheduler.cli.terminal import notices, printable, progress
@@ -37,7 +37,7 @@ class Subject:
 
     configuration: config.Configuration
     snapshot: Snapshot
-    simulation: Simulation  # The real scheduler, which has been shown the snapshot.
+    simulation: Simulation
     client: "KubeClient | None"
     progress: Callable[[str], None]
 
@@ -63,23 +63,35 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("-n", "--namespace", metavar="NAME", help="(default: the context's, or default)")
 
 
+def swallowed_names(args: argparse.Namespace) -> list[str]:
+    """Takes back the names that -f has taken for more files, as in `explain -f FILE POD`."""
+    names: list[str] = []
+    while len(args.files) > 1 and not looks_like_input(args.files[-1]):
+        names.insert(0, args.files.pop())
+    return names
+
+
 def examine(
     args: argparse.Namespace,
     work: Callable[[Subject], Awaitable[T]],
     *,
     also: Iterable[Kind[Any]] = (),
-    forgiving: bool = False,
+    as_found: bool = False,
 ) -> T:
-    """`also` names kinds that no plugin may watch. `forgiving` goes on without pods or nodes."""
+    """`also` names kinds to read even if no plugin watches them.
+
+    `as_found` is for work on the snapshot itself: it may lack any kind, and the scheduler is not
+    shown it.
+    """
     with notices(), progress() as show:
-        return asyncio.run(_examine(args, work, also, forgiving, show))
+        return asyncio.run(_examine(args, work, also, as_found, show))
 
 
 async def _examine(
     args: argparse.Namespace,
     work: Callable[[Subject], Awaitable[T]],
     also: Iterable[Kind[Any]],
-    forgiving: bool,
+    as_found: bool,
     show: Callable[[str], None],
 ) -> T:
     configuration = config.load(args.config) if args.config else config.builtin()
@@ -93,14 +105,16 @@ async def _examine(
         if snapshot.live:
             show("Reading the cluster")
             client = await _read_cluster(args, stack, kinds, snapshot)
-            if not forgiving:
+            if not as_found:
                 _require_pods_and_nodes(snapshot)
         if args.files:
             show("Reading the files")
             first = configuration.profiles[0].scheduler_name
             submission = Submission(snapshot, kinds, first, timestamp(simulation.now))
             submission.add(read_manifests(args.files))
-        simulation.load(snapshot.objects, _unavailable(snapshot))
+        if not as_found:
+            show(f"Taking in {len(snapshot.objects[POD]):,} pods")
+            simulation.load(snapshot.objects, _unavailable(snapshot))
         gc.enable()
         return await work(Subject(configuration, snapshot, simulation, client, show))
 

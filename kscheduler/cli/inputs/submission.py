@@ -43,11 +43,12 @@ class Submission:
         pods, workloads, passed_over = [], [], Counter[str]()
         for place, manifest in enumerate(manifests):
             kind = self._kinds.get(manifest.kind)
+            if manifest.is_a(POD):
+                pods.append((place, manifest))
+                continue
             if is_workload := any(map(manifest.is_a, WORKLOAD_KINDS)):
                 workloads.append((place, manifest))
-            if kind is POD and manifest.is_a(POD):
-                pods.append((place, manifest))
-            elif kind and manifest.is_a(kind):
+            if kind and manifest.is_a(kind):
                 self._put(kind, self._decode(kind, manifest))
             elif not is_workload:
                 passed_over[self._title(manifest)] += 1
@@ -76,6 +77,8 @@ class Submission:
             workload = self._identified(manifest, manifest.decode(Workload), namespaced=True)
             validate(manifest, workload)
             latest[manifest.kind, workload.key] = place, manifest, workload
+        if not latest:
+            return
         controllers = Controllers(self._snapshot.objects[POD])
         for place, manifest, workload in latest.values():
             for made in controllers.expand(manifest, workload):

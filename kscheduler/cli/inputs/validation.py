@@ -35,8 +35,16 @@ def validate(manifest: Manifest, obj: Object) -> None:
         _check_amounts(manifest, obj.status.allocatable, "status", "allocatable")
         if not (obj.status.capacity or obj.status.allocatable or manifest.stored):
             log.warning("%s", manifest.error("it has no status.capacity, so nothing fits on it"))
-    elif isinstance(obj, Pod):
+    elif isinstance(obj, Pod) and not _runs_already(manifest, obj):
         _check_pod(manifest, obj)
+
+
+def _runs_already(manifest: Manifest, pod: Pod) -> bool:
+    """Most of a dump's pods do, and need no closer look if their requests can be read."""
+    try:
+        return bool(pod.node_name and manifest.stored and pod.footprint)
+    except ValueError:
+        return False
 
 
 def _check_pod(manifest: Manifest, pod: Pod) -> None:

@@ -153,4 +153,5 @@ def test_pods_are_defaulted_as_the_api_server_does_it(api, tmp_path):
     wait_until(lambda: stored(pods[0]).requests, "the LimitRange to take effect")
     for manifest in pods:
         real = stored(manifest)
-        assert snapshot.objects[POD][real.key].spec == real.spec
+        ours = snapshot.objects[POD][real.key]
+        assert msgspec.to_builtins(ours.spec) == msgspec.to_builtins(real.spec), real.name

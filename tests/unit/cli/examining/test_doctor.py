@@ -23,6 +23,12 @@ def with_devices(objects, resource, capacity, allocatable):
     return own | {"status": status}, report
 
 
+def written_by(*managers):
+    own, report = healthy()
+    fields = [{"manager": name, "fieldsV1": {"f:zones": {}}} for name in managers]
+    return own, report | {"metadata": report["metadata"] | {"managedFields": fields}}
+
+
 def aligned(name, **more):
     return pod(name, {"cpu": 2, "memory": "1Gi"}, guaranteed=True, nodeName="a", **more)
 
@@ -55,6 +61,7 @@ CASES = {
         *("warning", "unhealthy-devices", ["a"]),
     ),
     "two marks": (healthy(annotations=MARKS), "fault", "two-reporters", ["a"]),
+    "two managers": (written_by("one", "other"), "fault", "two-reporters", ["a"]),
     "two daemons": (
         [*healthy(), daemon("nfd-topology-updater"), daemon("koordlet")],
         *("fault", "two-reporters", ["a"]),
@@ -97,7 +104,7 @@ def test_each_trouble_is_one_finding_with_a_remedy(run, case):
 def test_a_healthy_cluster_has_no_finding(run):
     control = node("cp", labels={"node-role.kubernetes.io/control-plane": ""})
     shared = pod("web", {"cpu": "500m"}, nodeName="a", schedulerName="default-scheduler")
-    ran = run("doctor", *healthy(), control, aligned("p"), shared)
+    ran = run("doctor", *written_by("exporter", "kubectl-edit"), control, aligned("p"), shared)
     assert (ran.status, ran.out) == (0, "Checked 2 nodes and 2 pods: nothing is in the way.\n")
 
 

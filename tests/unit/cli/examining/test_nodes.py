@@ -6,7 +6,7 @@ import yaml
 
 from kscheduler.numa.ledger.fingerprint import ATTRIBUTE, fingerprint
 from kscheduler.testing import machine, node, pod, profile
-from tests.commands import EXAMPLES
+from tests.commands import EXAMPLES, kscheduler
 
 GPU = "example.com/gpu"
 
@@ -85,6 +85,11 @@ def test_many_nodes_get_a_line_each_within_80_columns(run, zones):
     assert sum(line.count("[#.") for line in lines) == 21 * zones
     assert "No zones are known for bare." in lines
     assert "63 of 64 free" in run(f"nodes {names[3]}", *objects).out
+
+
+def test_names_may_follow_the_files():
+    ran = kscheduler("nodes", "-o", "json", "-f", EXAMPLES / "cluster.yaml", "worker-2", "gpu-1")
+    assert [view["name"] for view in ran.json["nodes"]] == ["worker-2", "gpu-1"]
 
 
 def test_an_unknown_node_or_a_profile_without_zones_is_bad_input(run):

@@ -235,3 +235,10 @@ def test_a_plugin_in_the_current_folder(run, monkeypatch):
         "simulate -o json --plugin kscheduler_racks:Racks", *nodes, aligned("p", 4), profile=own
     )
     assert ran.nodes == {"p": "a"}
+
+
+def test_a_long_run_shows_progress():
+    files = EXAMPLES / "cluster.yaml", EXAMPLES / "pods.yaml"
+    ran = kscheduler("simulate", "-o", "json", "-f", *files, progress_every=0)
+    assert "Tried 3 of 5 pods\n" in ran.err
+    assert len(ran.pods) == 5
