@@ -17,7 +17,7 @@ def test_on_single_numa_nodes_no_pod_is_refused_or_stranded(rig, long, pods):
 
 
 def test_on_random_nodes_hidden_inputs_cost_few_pods(rig, long):
-    """At most 2 in 100. A hidden option costs its one pod early, so a short run may lose as many."""
+    """At most 2 in 100. A hidden option costs its pod early, so a short run may lose as many."""
     runs = [
         rig.churn("--seed", seed, *([] if long else SHORT)) for seed in (range(10) if long else [1])
     ]

@@ -62,7 +62,7 @@ def admit(kubelet: Kubelet, state: State, demand: Demand, chance: Chance = LOWES
     except Refused as refused:
         if (after := allocator.state()) == state:
             return refused.refusal
-        trace = release(kubelet, after, allocator.holding()) if allocator.placed else None
+        trace = release(kubelet, after, allocator.holding())
         return refused.refusal._replace(midway=True, trace=trace)
     return Placement(allocator.state(), allocator.holding(), tuple(grants))
 

@@ -47,8 +47,8 @@ class Refusal(NamedTuple):
     tied: int = 0  # Zones where its init containers left CPUs or devices, which it must include.
     grouped: bool = False  # Whether memory groups rule some zone set out.
     midway: bool = False  # Earlier containers were placed, and might have been placed elsewhere.
-    # The books once the pod is swept, if its earlier containers got memory: that can shift the
-    # split within a group, or change a zone's group.
+    # The books once the pod is swept, if it was given something first: that can shift the split
+    # of memory within a group, or change a zone's group.
     trace: State | None = None
 
     @property

@@ -1,7 +1,6 @@
 """What a pod asks of the kubelet's managers, container by container."""
 
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from kscheduler.api.containers import Container
@@ -23,43 +22,28 @@ class Need(NamedTuple):
     amounts: Items
 
 
-@dataclass(frozen=True, eq=False)
 class Demand:
-    """Like pods share one. It is false if the pod has nothing to align."""
+    """Like pods share one, and none is ever changed. It is false if there is nothing to align."""
 
-    needs: tuple[Need, ...]  # In the order of admission; a container may need nothing.
+    __slots__ = ("as_one", "lasting", "needs", "passing", "peak")
+
+    def __init__(self, needs: tuple[Need, ...]) -> None:
+        self.needs = needs  # In the order of admission; a container may need nothing.
+        self.peak: dict[str, int] = {}  # The most that its containers use at once.
+        self.lasting: dict[str, int] = {}  # Of app containers and sidecars: what exporters show.
+        for need in needs:
+            for name, amount in need.amounts:
+                total = self.lasting.get(name, 0) + amount
+                self.peak[name] = max(self.peak.get(name, 0), total)
+                if need.role != INIT:
+                    self.lasting[name] = total
+        self.passing = self.total(INIT)
+        # The request in pod scope leaves out a kind of memory that no app container names.
+        named = self.total(APP)
+        self.as_one = tuple([i for i in self.peak.items() if i[0] in named or not is_memory(i[0])])
 
     def __bool__(self) -> bool:
         return bool(self.peak)
-
-    @cached_property
-    def peak(self) -> dict[str, int]:
-        """The most that its containers use at once."""
-        running: dict[str, int] = {}
-        peak: dict[str, int] = {}
-        for need in self.needs:
-            for name, amount in need.amounts:
-                total = running.get(name, 0) + amount
-                peak[name] = max(peak.get(name, 0), total)
-                if need.role != INIT:
-                    running[name] = total
-        return peak
-
-    @cached_property
-    def lasting(self) -> dict[str, int]:
-        """What its app containers and sidecars hold, which is all that an exporter shows."""
-        return self.total(SIDECAR, APP)
-
-    @cached_property
-    def passing(self) -> dict[str, int]:
-        """What its plain init containers ask for."""
-        return self.total(INIT)
-
-    @cached_property
-    def as_one(self) -> Items:
-        """The request in pod scope, which leaves out a kind that no app container names."""
-        named = self.total(APP)
-        return tuple(i for i in self.peak.items() if i[0] in named or not is_memory(i[0]))
 
     def total(self, *roles: str) -> dict[str, int]:
         total: dict[str, int] = {}
@@ -72,11 +56,24 @@ class Demand:
 NOTHING = Demand(())
 
 
+_MOST_REMEMBERED = 2048
+# By UID, since a pod comes as a new object with each change of its status.
+_remembered: dict[str, tuple[object, Demand]] = {}
+
+
 def demand_of(pod: Pod) -> Demand:
     """Raises ValueError if a quantity is malformed."""
-    if (known := pod.__dict__.get("numa_demand")) is None:
-        known = pod.__dict__["numa_demand"] = _read(pod)
-    return known  # type: ignore[no-any-return]
+    demand: Demand | None = pod.__dict__.get("numa_demand")
+    if demand is None:
+        basis = pod.spec.containers, pod.spec.init_containers, pod.spec.resources
+        known_basis, demand = _remembered.get(pod.uid, (None, NOTHING))
+        if basis != known_basis:
+            demand = _read(pod)
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered[pod.uid] = basis, demand
+        pod.__dict__["numa_demand"] = demand
+    return demand
 
 
 def _read(pod: Pod) -> Demand:

@@ -24,7 +24,7 @@ class Block(NamedTuple):
 
 class Holding(NamedTuple):
     units: Units = ()  # CPUs and devices.
-    cpus: int = 0  # The ids of those CPUs.
+    cpus: int = 0  # The ids of those CPUs, by which the books go.
     blocks: tuple[Block, ...] = ()
     leftovers: Units = ()  # Those of `units` that only init containers used; no exporter shows it.
 
@@ -107,7 +107,8 @@ class Books:
 
     def charge(self, holding: Holding) -> None:
         for index, counts in holding.units:
-            self.take(index, counts)
+            if index in self.kubelet.devices:
+                self.take(index, counts)
         if holding.cpus:
             self.set_cpus(self.cpus & ~holding.cpus)
         for block in holding.blocks:
@@ -133,8 +134,9 @@ def charge(kubelet: Kubelet, state: State, holding: Holding) -> State:
 def release(kubelet: Kubelet, state: State, holding: Holding) -> State:
     books = Books(kubelet, state)
     for index, counts in holding.units:
-        pools = zip(books.free[index], counts, kubelet.supplies[index].allocatable, strict=True)
-        books.free[index] = tuple([min(free + n, most) for free, n, most in pools])
+        if index in kubelet.devices:
+            pools = zip(books.free[index], counts, kubelet.supplies[index].allocatable, strict=True)
+            books.free[index] = tuple([min(free + n, most) for free, n, most in pools])
     if holding.cpus:
         books.set_cpus(books.cpus | holding.cpus)
     for block in holding.blocks:

@@ -156,7 +156,10 @@ def anonymous_state(kubelet: Kubelet, used: Amounts) -> State:
 
 def _groups(kubelet: Kubelet, state: State, used: Amounts, narrow: bool) -> Iterable[int]:
     """A wide block drains its lowest zone first, so a zone with no memory left spills over."""
-    busy = [z for z in range(len(kubelet.zones)) if any(used[kind][z] for kind in kubelet.kinds)]
+    rows = zip(*(used[kind] for kind in kubelet.kinds), strict=True)
+    busy = [zone for zone, amounts in enumerate(rows) if any(amounts)]
+    if narrow and not any(state.groups):
+        return [1 << zone for zone in busy]
     known: Mapping[int, None] = {state.groups[zone]: None for zone in busy if state.groups[zone]}
     memory = kubelet.index.get(MEMORY)
     groups: list[int] = []

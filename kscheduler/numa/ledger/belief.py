@@ -70,12 +70,11 @@ class Course:
         elif not worlds:
             worlds = [self._forced(world, tenant) for world in refusing]
         later = self._with(belief, worlds, complete)
-        staged = any(b.stage for w in worlds for b in w.held.get(tenant.uid, Holding()).blocks)
-        return later._replace(
-            initializing=later.initializing + (tenant.uid,) * staged,
-            floor=later.floor and floor.lowered(self.kubelet, later.floor, tenant.demand),
-            doubted=later.doubted + (tenant.uid,) * bool(refusing),
-        )
+        if tenant.demand.passing and tenant.uid in _initializing(worlds):
+            later = later._replace(initializing=(*later.initializing, tenant.uid))
+        if later.floor:
+            later = later._replace(floor=floor.lowered(self.kubelet, later.floor, tenant.demand))
+        return later._replace(doubted=(*later.doubted, tenant.uid)) if refusing else later
 
     def start(self, belief: Belief, tenant: Tenant) -> Belief:
         if tenant.uid not in belief.initializing:
@@ -158,6 +157,9 @@ class Course:
         return self._with(belief, worlds) if worlds else belief._replace(vague=True)
 
     def _locations(self, world: World, tenant: Tenant, located: tuple[str, ...]) -> Iterator[World]:
+        if tenant.uid in world.held:
+            yield world
+            return
         kubelet, (_, named) = self.kubelet, self.opening.unlocated[tenant.uid]
         found = [
             (Holding(guess.shown, 0, guess.lasting_blocks), rest)

@@ -42,6 +42,8 @@ def eligible(report: Report, tenants: Pods, since: int) -> tuple[Tenant, ...]:
 def covers(report: Report, tenants: Pods, since: int) -> list[Cover]:
     """The likeliest first. There are several where like pods came and went."""
     listed = _by_fingerprint(report, tenants, since)
+    if not tenants:
+        return [Cover((), bool(listed), exact=not any(map(any, report.used)))]
     scales = _Scales(report, tenants)
     if listed:
         exact = [pods for pods in listed if scales.balance(pods)]

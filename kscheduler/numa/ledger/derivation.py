@@ -5,8 +5,6 @@ last result beside the report, so that one more pod costs one more admission.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from kscheduler.api.pod import Pod
@@ -37,11 +35,12 @@ class Prediction(NamedTuple):
     doubtful: bool = False  # It is turned down although the likeliest outcome is an admission.
 
 
-@dataclass(frozen=True, eq=False)
-class Ledger:
+class Ledger(NamedTuple):
     report: Report
     states: Sequence[State]  # All that are possible, the likeliest first.
     floor: Amounts | None  # Set if `states` is only a sample.
+    least: Amounts  # What a pod that takes one zone is sure to find in each,
+    most: Amounts  # and the most that each may have.
     reported: State  # As the report had it, with what the report hides.
     unconfirmed: tuple[str, ...]  # The UIDs of the pods that hold room and that it does not cover.
     doubted: tuple[str, ...]  # Those of them that the kubelet may refuse.
@@ -60,19 +59,6 @@ class Ledger:
     def outlook(self) -> int:
         """A hash of all that its predictions depend on."""
         return hash((self.kubelet, *self.states, self.floor, self.report.sick))
-
-    @cached_property
-    def least(self) -> Amounts:
-        """What a pod that takes one zone is sure to find in each."""
-        least = floor.least([floor.room(self.kubelet, state) for state in self.states])
-        for index, count in self.report.sick:
-            healthy = tuple(max(0, n - count) for n in least[index])
-            least = (*least[:index], healthy, *least[index + 1 :])
-        return least
-
-    @cached_property
-    def most(self) -> Amounts:
-        return floor.most([state.free for state in self.states])
 
     def predict(self, demand: Demand) -> Prediction:
         holdings: list[Holding] = []
@@ -109,10 +95,13 @@ def derive(
     for tenant in _newcomers(added, history.tick + len(assumed)):
         belief = course.arrive(belief, tenant) if pins(report.kubelet, tenant.demand) else belief
     belief = course.fan_out(belief)
+    states = distinct_states(belief.worlds, ids=report.books is not None)
     ledger = Ledger(
         report,
-        distinct_states(belief.worlds, ids=report.books is not None),
+        states,
         None if history.overdue else belief.floor,
+        _sure_room(report, states),
+        floor.most([state.free for state in states]),
         course.opening.worlds[0].state,
         tuple([tenant.uid for tenant in replayed if tenant.left == NEVER]),
         belief.doubted,
@@ -122,6 +111,14 @@ def derive(
     if not (evicted or added):
         reading.memos["outlook"] = ledger.outlook
     return ledger
+
+
+def _sure_room(report: Report, states: Sequence[State]) -> Amounts:
+    least = floor.least([floor.room(report.kubelet, state) for state in states])
+    for index, count in report.sick:
+        healthy = tuple(max(0, n - count) for n in least[index])
+        least = (*least[:index], healthy, *least[index + 1 :])
+    return least
 
 
 def _newcomers(pods: Sequence[Pod], tick: int) -> list[Tenant]:
@@ -153,13 +150,7 @@ def _opened(
         )
         return course, named, True
     known = coverage.eligible(report, tenants, since)
-    covers = _memo(reading, "covers", known, lambda: coverage.covers(report, known, since))
-    # An init container's memory counts if some pod that the report does not cover may have met it.
-    last = covers[0].pods[-1].arrived if covers[0].pods else 0
-    horizon = min([since, *(t.arrived for t in known if t.arrived > last)])
-    initializing = frozenset(
-        t.uid for t in known if t.started > horizon and t.demand.passing and t.arrived <= last
-    )
+    covers, initializing = _memo(reading, "covers", known, lambda: _covers(report, known, since))
 
     def best() -> tuple[Course, Sequence[Tenant], bool]:
         found = [
@@ -169,6 +160,17 @@ def _opened(
         return Course(topology.name, report, balance), cover.pods, cover.confirmed
 
     return _memo(reading, "course", (covers, initializing, speculate), best)
+
+
+def _covers(
+    report: Report, known: Sequence[Tenant], since: int
+) -> tuple[list[coverage.Cover], frozenset[str]]:
+    """With the covered pods whose init containers' memory some later pod may have met."""
+    covers = coverage.covers(report, known, since)
+    last = max((cover.pods[-1].arrived for cover in covers if cover.pods), default=0)
+    horizon = min([since, *(tenant.arrived for tenant in known if tenant.arrived > last)])
+    met = (t.uid for t in known if t.arrived <= last and t.started > horizon and t.demand.passing)
+    return covers, frozenset(met)
 
 
 def _replayed(report: Report, tenants: Sequence[Tenant], covered: Sequence[Tenant]) -> list[Tenant]:

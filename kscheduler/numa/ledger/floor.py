@@ -16,14 +16,13 @@ from kscheduler.numa.ledger.report import Amounts
 
 def room(kubelet: Kubelet, state: State) -> Amounts:
     """What a pod can have in each zone alone: no memory, where that is part of a wider group."""
-    if not (wide := [group.bit_count() > 1 for group in state.groups]).count(True):
+    if sum(map(int.bit_count, state.groups)) == len(state.groups) - state.groups.count(0):
         return state.free
-    return tuple(
-        tuple(0 if barred else n for barred, n in zip(wide, row, strict=True))
-        if i in kubelet.kinds
-        else row
-        for i, row in enumerate(state.free)
-    )
+    rows = list(state.free)
+    for kind in kubelet.kinds:
+        pairs = zip(state.groups, rows[kind], strict=True)
+        rows[kind] = tuple([0 if group.bit_count() > 1 else free for group, free in pairs])
+    return tuple(rows)
 
 
 def least(amounts: Sequence[Amounts]) -> Amounts:

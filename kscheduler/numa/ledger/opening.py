@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
-from operator import le, or_
+from itertools import islice, product
+from operator import add, le, or_
 from typing import NamedTuple
 
 from kscheduler.api.topology import Topology
 from kscheduler.numa.kubelet.admission import ideal_width, pins
-from kscheduler.numa.kubelet.demand import INIT, NOTHING
-from kscheduler.numa.kubelet.holding import Books, Holding
-from kscheduler.numa.kubelet.node import RESTRICTED, SINGLE_NUMA_NODE, Kubelet, is_memory
+from kscheduler.numa.kubelet.demand import INIT, NOTHING, Demand
+from kscheduler.numa.kubelet.holding import Block, Books, Holding
+from kscheduler.numa.kubelet.node import (
+    RESTRICTED,
+    SINGLE_NUMA_NODE,
+    Counts,
+    Kubelet,
+    State,
+    is_memory,
+)
 from kscheduler.numa.ledger import attribution
 from kscheduler.numa.ledger.attribution import Named, guesses, refitted, without
 from kscheduler.numa.ledger.books import holding_of, zone_set
@@ -28,7 +36,6 @@ class Opening(NamedTuple):
     strangers: tuple[str, ...] = ()  # In the agent's report, but not among the pods that we know.
     narrow: bool = False  # No anonymous memory spans zones.
     faithful: bool = True  # The amounts bear every stored placement out.
-    speculative: bool = False  # Some worlds suppose that the report counts pods that are gone.
 
 
 class _Branch(NamedTuple):
@@ -59,42 +66,82 @@ def from_books(report: Report, covered: Sequence[Tenant], speculate: bool) -> Op
             held[tenant.uid if tenant else name] = holding
             strangers += [] if tenant else [name]
     world = World(report.books, held)
-    return Opening([world], strangers=tuple(strangers), speculative=bool(strangers))
+    return Opening([world], strangers=tuple(strangers))
 
 
 def from_amounts(
     report: Report, topology: Topology, cover: Cover, initializing: frozenset[str], speculate: bool
 ) -> Opening:
+    """`speculate`: the report may count pods that left before we knew of them."""
     kubelet = report.kubelet
     pods = [tenant for tenant in cover.pods if pins(kubelet, tenant.demand)]
-    used = _with_zoneless(report, pods)
-    named = _named_zones(kubelet, topology, pods) if pods else {}
+    speculate &= not (cover.confirmed or cover.exact) and bool(pods or report.fingerprint)
+    if not (pods or cover.partial or speculate):
+        return Opening([_booked(kubelet, _Branch({}, report.used), initializing, narrow=False)])
+    used, named = _with_zoneless(report, pods), _named_zones(kubelet, topology, pods)
     stored = {t.uid: stored_holdings(kubelet, t.placement, t.uid, topology.name) for t in pods}
-    located = [
+    wanted = [
         t
         for t in pods
         if stored[t.uid] or cover.partial or _hides_something(report, t, initializing)
     ]
-    located.sort(key=lambda tenant: _looseness(kubelet, tenant, stored[tenant.uid]))
+    wanted.sort(key=lambda tenant: _looseness(kubelet, tenant, stored[tenant.uid]))
     branches, faithful = [_Branch({}, used)], True
-    for tenant in located:
+    for tenant in wanted:
         options = list(stored[tenant.uid])
         branches, believed = _grown(kubelet, branches, tenant, options, named.get(tenant.uid, ()))
         faithful &= believed or not options
     unlocated = {t.uid: (t, named.get(t.uid, ())) for t in pods if t.uid not in branches[0].held}
-    if unlocated and len(branches) > 1:
-        others = [tenant.demand for tenant, _ in unlocated.values()]
-        roomy = [b for b in branches if attribution.leaves_room(kubelet, used, b.rest, others)]
-        branches = roomy or branches
-    speculative = speculate and not (cover.confirmed or cover.exact or unlocated)
-    speculative &= bool(pods or report.fingerprint)
+    branches = _plausible(report, used, branches, [t.demand for t, _ in unlocated.values()])
     if not unlocated:
-        branches = _without_residue(report, cover, branches, speculative)
+        branches = _without_residue(report, cover, branches)
+    if speculate:
+        branches += _as_annotated(report, stored)
     narrow = cover.exact and kubelet.policy == RESTRICTED
     worlds = [_booked(kubelet, branch, initializing, narrow) for branch in branches]
     return Opening(
-        distinct_worlds(worlds, ids=False), used, unlocated, (), narrow, faithful, speculative
+        distinct_worlds(worlds, ids=False), used, unlocated, narrow=narrow, faithful=faithful
     )
+
+
+def _plausible(
+    report: Report, used: Amounts, branches: list[_Branch], others: list[Demand]
+) -> list[_Branch]:
+    """Those that leave room for what init containers hold, and for the other pods; else all."""
+    if len(branches) == 1:
+        return branches
+    kubelet = report.kubelet
+    free = kubelet.empty._replace(free=report.free)
+    return [
+        branch
+        for branch in branches
+        if _all_fit(free, [Holding(h.leftovers) for h in branch.held.values() if h.leftovers])
+        and attribution.leaves_room(kubelet, used, branch.rest, others)
+    ] or branches
+
+
+def _all_fit(state: State, holdings: Iterable[Holding]) -> bool:
+    units: dict[int, Counts] = {}
+    blocks: list[Block] = []
+    for holding in holdings:
+        blocks += holding.lasting_blocks
+        for index, counts in holding.units:
+            units[index] = tuple(map(add, units[index], counts)) if index in units else counts
+    return fits(state, Holding(tuple(units.items()), 0, tuple(blocks)))
+
+
+def _as_annotated(report: Report, stored: Mapping[str, Sequence[Holding]]) -> list[_Branch]:
+    """The pods where their annotations say, and nothing else; none if some pod has no annotation."""
+    choices = islice(product(*stored.values()), 4 * MOST_WORLDS)
+    fitting = (choice for choice in choices if _all_fit(report.kubelet.empty, choice))
+    return [
+        _Branch(dict(zip(stored, choice, strict=True)), _nothing(report))
+        for choice in islice(fitting, MOST_WORLDS // 2)
+    ]
+
+
+def _nothing(report: Report) -> Amounts:
+    return tuple((0,) * len(row) for row in report.used)
 
 
 def _with_zoneless(report: Report, pods: Sequence[Tenant]) -> Amounts:
@@ -166,22 +213,16 @@ def _grown(
     return branches, False
 
 
-def _without_residue(
-    report: Report, cover: Cover, branches: list[_Branch], speculative: bool
-) -> list[_Branch]:
+def _without_residue(report: Report, cover: Cover, branches: list[_Branch]) -> list[_Branch]:
     """With every pod located, what is left over may be an artefact."""
     kubelet = report.kubelet
-    nothing = tuple((0,) * len(row) for row in report.used)
-    clean = [branch._replace(rest=nothing) for branch in branches]
-    if speculative:
-        return branches + clean
     # A pod caught in mid-admission is charged afresh, so its part so far must not count too.
     partial = [
         sum(tenant.demand.lasting.get(supply.name, 0) for tenant in cover.partial)
         for supply in kubelet.supplies
     ]
     if cover.partial and all(map(le, map(sum, branches[0].rest), partial)):
-        return clean
+        return [branch._replace(rest=_nothing(report)) for branch in branches]
     return [_without_overcharge(kubelet, branch) for branch in branches]
 
 

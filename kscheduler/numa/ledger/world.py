@@ -1,6 +1,6 @@
 """One way that things may stand on a node: the kubelet's books, and who holds what in them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
@@ -54,7 +54,9 @@ def distinct_worlds(worlds: Sequence[World], *, ids: bool) -> Sequence[World]:
     return list(first.values())
 
 
-def distinct_states(worlds: Iterable[World], *, ids: bool) -> list[State]:
+def distinct_states(worlds: Sequence[World], *, ids: bool) -> list[State]:
+    if len(worlds) == 1:
+        return [worlds[0].state]
     first: dict[object, State] = {}
     for state, _, _ in worlds:
         first.setdefault((state.free, state.groups, ids and state.cpus), state)

@@ -5,13 +5,14 @@ not align the pod scores 0.
 """
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kscheduler.framework import MAX_SCORE, Ints
+from kscheduler.api.quantity import Amounts
+from kscheduler.framework import MAX_SCORE, Ints, Mask, Rows
 from kscheduler.numa.bits import members
 from kscheduler.numa.kubelet.demand import Demand
 from kscheduler.numa.kubelet.holding import Holding
@@ -24,34 +25,48 @@ from kscheduler_plugins.node_resource_topology_match.tracking import ledger_of
 
 Floats = NDArray[np.float64]
 
-# By the number of zones, from none to the most that a kubelet handles.
-_LOWEST = np.array([0, *(10 + 30 // width for width in range(1, 65))], float)
-_SPAN = np.maximum(0, np.array([0, MAX_SCORE, *_LOWEST[1:-1] - 1]) - _LOWEST) / MAX_SCORE
 
-
-def scores(survey: Survey, strategy: ScoringStrategy, rows: NDArray[np.intp] | None = None) -> Ints:
+def scores(survey: Survey, strategy: ScoringStrategy, rows: Rows | None = None) -> Ints:
     """Of the feasible nodes `rows`, or of all the survey's."""
-    placed, size = survey.placed, len(survey.nodes)
     aligning = survey.having(ALIGNING)
-    # Where the pod is not placed by columns, this reads some zone and is overwritten or unused.
-    zone = np.minimum(survey.depth - survey.first_fit(survey.whole), survey.depth - 1)
-    every = np.arange(size)
-    left = {name: survey.room(name)[ZONES:][zone, every].astype(float) for name, _ in survey.whole}
-    width, closeness = (placed & aligning).astype(np.intp), np.ones(size)
-    modelled = aligning > placed
-    for row in (modelled.nonzero()[0] if rows is None else rows[modelled[rows]]).tolist():
-        if (ledger := ledger_of(survey.nodes[row])) and (worst := _worst(ledger, survey.demand)):
-            width[row], closeness[row] = worst.width, -worst.remoteness
-            for name in left:
-                left[name][row] = _left(ledger, name, worst.zones)
-    pinned = {name: amounts < UNLIMITED for name, amounts in left.items()}
-    width *= np.logical_or.reduce(list(pinned.values()))
-    if strategy.type == "LeastNUMANodes":
-        rating = MAX_SCORE * closeness
-    else:
-        rating = _rating(strategy, survey.demand.peak, left, pinned)
-    result: Ints = (_LOWEST[width] + _SPAN[width] * rating + 1e-9).astype(np.int64)
+    result = _by_columns(survey, strategy, survey.placed & aligning)
+    modelled = aligning > survey.placed
+    if len(rest := modelled.nonzero()[0] if rows is None else rows[modelled[rows]]):
+        result[rest] = _by_model(survey, strategy, rest)
     return result if rows is None else result[rows]
+
+
+def _by_columns(survey: Survey, strategy: ScoringStrategy, placed: Mask) -> Ints:
+    # Where no zone fits this reads the last one, and the score is not used.
+    zone = (survey.depth + ZONES - np.maximum(survey.first_fit(survey.whole), 1)).astype(np.intp)
+    every = np.arange(len(zone))
+    left = {name: survey.room(name)[zone, every].astype(float) for name, _ in survey.whole}
+    rating, pinned = _rating(strategy, survey.demand.peak, left, 1.0)
+    return _in_band(*_band(1), rating) * (placed & pinned)
+
+
+def _by_model(survey: Survey, strategy: ScoringStrategy, rows: Rows) -> Ints:
+    cells = []
+    for row in rows.tolist():
+        if (ledger := ledger_of(survey.nodes[row])) and (worst := _worst(ledger, survey.demand)):
+            amounts = [_left(ledger, name, worst.zones) for name, _ in survey.whole]
+            cells.append((*_band(worst.width), -worst.remoteness, *amounts))
+        else:
+            cells.append((0,) * (3 + len(survey.whole)))
+    lowest, highest, closeness, *left = np.array(cells, float).T
+    wanted = survey.demand.peak
+    rating, _ = _rating(strategy, wanted, dict(zip(wanted, left, strict=True)), closeness)
+    return _in_band(lowest, highest, rating)
+
+
+def _band(width: int) -> tuple[int, int]:
+    lowest = 10 + 30 // width
+    return lowest, MAX_SCORE if width == 1 else max(lowest, 9 + 30 // (width - 1))
+
+
+def _in_band(lowest: Floats | int, highest: Floats | int, rating: Floats | float) -> Ints:
+    """The addend keeps a whole score from being rounded down by a float's error."""
+    return np.asarray(rating * (highest - lowest) + (lowest + 1e-3)).astype(np.int64)
 
 
 class _Spread(NamedTuple):
@@ -98,20 +113,24 @@ def _closeness(kubelet: Kubelet, zones: int) -> float:
 
 def _rating(
     strategy: ScoringStrategy,
-    wanted: Mapping[str, int],
+    wanted: Amounts,
     left: Mapping[str, Floats],
-    pinned: Mapping[str, NDArray[np.bool_]],
-) -> Floats:
-    """From 0 to 100, over the resources that each node pins."""
+    closeness: Floats | float,
+) -> tuple[Floats | float, Mask]:
+    """From 0 to 1, over the resources that each node pins; and where it pins any."""
+    pinned = {name: amounts < UNLIMITED for name, amounts in left.items()}
+    any_pinned = reduce(np.logical_or, pinned.values())
+    if strategy.type == "LeastNUMANodes":
+        return closeness, any_pinned
+    # The share of what is unlimited is as good as 0.
     shares = {name: wanted[name] / np.maximum(left[name], wanted[name]) for name in left}
     if strategy.type == "BalancedAllocation":
-        count = sum(mask.astype(float) for mask in pinned.values())
-        mean = sum(shares[name] * pinned[name] for name in left) / np.maximum(count, 1)
-        squares = sum((shares[name] - mean) ** 2 * pinned[name] for name in left)
-        return MAX_SCORE * (1 - squares / np.maximum(count - 1, 1))  # type: ignore[no-any-return]
-    stated = {resource.name: max(1, resource.weight) for resource in strategy.resources}
-    weights = {name: pinned[name] * float(stated.get(name, 1)) for name in left}
-    taken = sum(shares[name] * weights[name] for name in left) / np.maximum(
-        sum(weights.values()), 1
-    )
-    return MAX_SCORE * (taken if strategy.type == "MostAllocated" else 1 - taken)  # type: ignore[no-any-return]
+        count = reduce(np.add, pinned.values(), np.zeros(len(any_pinned)))
+        mean = reduce(np.add, shares.values()) / np.maximum(count, 1)
+        squares = reduce(np.add, [(shares[name] - mean) ** 2 * pinned[name] for name in left])
+        return 1 - squares / np.maximum(count - 1, 1), any_pinned
+    weights = dict.fromkeys(left, 1.0) | {r.name: max(1.0, r.weight) for r in strategy.resources}
+    taken = reduce(np.add, [shares[name] * weights[name] for name in left])
+    counted = [w if m.all() else m * w for name, m in pinned.items() if (w := weights[name])]
+    taken /= np.maximum(reduce(np.add, counted), 1)
+    return taken if strategy.type == "MostAllocated" else 1 - taken, any_pinned

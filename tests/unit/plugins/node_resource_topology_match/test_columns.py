@@ -23,7 +23,7 @@ STRATEGIES = ["LeastAllocated", "MostAllocated", "BalancedAllocation", "LeastNUM
 
 
 def busy_cluster(rng):
-    """Nodes of every kind, with pods that are reported, in flight and stopping, and sick devices."""
+    """Nodes of every kind, with reported, unreported and stopping pods, and sick devices."""
     machines = [random_machine(rng, f"n{i}", rng.choice([AGENT, ALL_PODS])) for i in range(24)]
     objects = [harness.node("no-report")]
     for machine in machines:
