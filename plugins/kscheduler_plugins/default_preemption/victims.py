@@ -11,6 +11,7 @@ turn. And more room can cause a refusal, so a node that fails with all pods gone
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations, islice
+from time import process_time
 from typing import NamedTuple
 
 from kscheduler.api.katalyst import CUSTOM_NODE_RESOURCE
@@ -24,6 +25,8 @@ from kscheduler_plugins.default_preemption.cost import Budgets, Cost, by_importa
 
 _MOST_ZONES_TRIED = 8
 _MOST_SUBSETS_LISTED = 256
+# CPU seconds for a node's subsets. With victims in unknown zones, one check can take tens of ms.
+_LONGEST_AMONG_SUBSETS = 0.1
 
 
 @dataclass(frozen=True)
@@ -134,8 +137,9 @@ class VictimSearch:
 
     def _among_subsets(self, last_check: int) -> list[Pod] | None:
         aligned = [pod for pod in self._pool if may_be_aligned(pod, self._node)]
+        end = process_time() + _LONGEST_AMONG_SUBSETS
         for spared in islice(_ways_to_spare(aligned), _MOST_SUBSETS_LISTED):
-            if self.checks >= last_check:
+            if self.checks >= last_check or process_time() > end:
                 break
             if self._fits(victims := _without(self._pool, spared)):
                 return self._spare(victims, victims)

@@ -153,3 +153,39 @@ def test_a_node_that_fails_with_all_pods_gone_may_work_with_some():
     own = profile(NRT, "Crowded")
     harness = Harness(*objects, pod("p", 2, "1Gi", priority=9), profile=own, plugins=[Crowded])
     assert evicted(harness.settle()) == ["other"]
+
+
+class Lagging(FilterPlugin):
+    """Stands for a NUMA filter whose node owes a report for as long as it has the label."""
+
+    def filter_node(self, state, pod, node):
+        late = self.departures_pending(node) and node.actual is node
+        return Status.unschedulable("no report yet") if late else Status.success()
+
+    def departures_pending(self, node):
+        return "lagging" in node.node.labels
+
+
+def lagging(harness, value):
+    return harness.patch("Node", "a", {"metadata": {"labels": {"lagging": value}}})
+
+
+def two_victims():
+    victims = [running(name, "a", 8, priority) for priority, name in enumerate(("v0", "v1"))]
+    return Harness(*gpu_node("a", 4), *victims, profile=profile(NRT, "Lagging"), plugins=[Lagging])
+
+
+@pytest.mark.usefixtures("graceful")
+def test_a_preemptor_evicts_no_more_while_the_report_is_due():
+    harness = two_victims().apply(pod("p", 8, "1Gi", priority=9)).settle()
+    lagging(harness, "yes").delete("Pod", "v0").advance(600)
+    assert "due to a topology report" in harness.message("p")
+    assert lagging(harness, None).settle().node_of("p") == "a"
+    assert evicted(harness) == ["v0"]
+
+
+def test_another_pod_waits_for_the_report_too_but_not_for_ever():
+    harness = lagging(two_victims(), "yes").apply(pod("p", 8, "1Gi", priority=9)).settle()
+    assert "1 node(s) have yet to report" in harness.message("p")
+    assert not evicted(harness.advance(118))
+    assert evicted(harness.advance(2)) == ["v0"]
