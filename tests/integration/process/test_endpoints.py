@@ -1,5 +1,6 @@
 import http.client
 import json
+import re
 import ssl
 from contextlib import closing
 
@@ -12,6 +13,7 @@ from kscheduler.testing.process import LOOPBACK, PATIENCE, free_ports
 from tests.integration.kube.objects import bind_role, service_account
 from tests.integration.process import fleet
 from tests.integration.proxy import Hold, Refuse
+from tests.shared import ROOT
 
 
 @pytest.fixture
@@ -71,7 +73,7 @@ def test_metrics_need_a_token_that_rbac_allows(api, cluster, get, proxy, start):
     assert not [token for token in (own, allowed, other, "made-up") if token in scheduler.output]
 
 
-def test_metrics_keep_kube_schedulers_names_and_name_no_pod(api, cluster, get, start):
+def test_metrics_are_those_of_the_manual_and_name_no_pod(api, cluster, get, start):
     scheduler = start("--leader-elect")
     fleet.add_nodes(api)
     fleet.add_pods(api)
@@ -90,6 +92,10 @@ def test_metrics_keep_kube_schedulers_names_and_name_no_pod(api, cluster, get, s
     assert total("rest_client_requests_total", code="201", method="POST") >= placed
     assert total("leader_election_master_status", name="kscheduler") == 1
     assert "-pod-" not in text
+
+    served = set(re.findall(r"^# TYPE (?!process_|python_)(\w+)", text, re.MULTILINE))
+    manual = (ROOT / "docs/metrics.md").read_text()
+    assert served == set(re.findall(r"^\| `(\w+)`", manual, re.MULTILINE))
 
 
 def test_a_certificate_from_files_is_served_and_may_rotate(get, start, tmp_path):
