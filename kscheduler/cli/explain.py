@@ -10,18 +10,8 @@ from kscheduler.api.meta import Malformed, object_key
 from kscheduler.api.pod import POD, Pod
 from kscheduler.cli.inputs import sources
 from kscheduler.cli.inputs.snapshot import Snapshot
-from kscheduler.cli.terminal import (
-    BAD,
-    FAINT,
-    GOOD,
-    STRONG,
-    Screen,
-    counted,
-    print_json,
-    printable,
-    some_of,
-)
-from kscheduler.config.errors import closest
+from kscheduler.cli.terminal import BAD, FAINT, GOOD, STRONG, Screen, counted, print_json, some_of
+from kscheduler.config.errors import closest, printable
 from kscheduler.scheduler.explanation import Explanation, RefusedNodes, ScoredNode, explain
 from kscheduler.scheduler.simulation import Simulation
 

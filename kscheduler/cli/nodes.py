@@ -11,9 +11,9 @@ from kscheduler.cli import zone_picture
 from kscheduler.cli.headroom import Headroom
 from kscheduler.cli.inputs import sources
 from kscheduler.cli.inputs.snapshot import REPORTS, writes
-from kscheduler.cli.terminal import Screen, print_json, printable
+from kscheduler.cli.terminal import Screen, print_json
 from kscheduler.cli.zone_picture import NodeView, Share, ZoneView, resource_order
-from kscheduler.config.errors import closest
+from kscheduler.config.errors import closest, printable
 from kscheduler.framework.node_info import NodeInfo
 from kscheduler.framework.nodes import Cluster
 from kscheduler.framework.plugin import Plugin

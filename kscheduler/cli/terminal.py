@@ -13,19 +13,14 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from kscheduler.config.errors import printable
+
 Span = str | tuple[str, str]  # Text, or text and its style.
 
 GOOD, BAD, CAUTION, STRONG, FAINT = "green", "red", "yellow", "bold", "dim"
 
 _WIDEST = 120
 PROGRESS_SECONDS = 5.0  # Between two lines, where standard error is no terminal.
-
-
-def printable(text: str) -> str:
-    """With control characters written out, so that they cannot move the cursor or forge a line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def print_json(value: object) -> None:

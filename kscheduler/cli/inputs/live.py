@@ -9,7 +9,7 @@ from typing import Any
 from kscheduler.api.errors import UserError
 from kscheduler.api.meta import Kind
 from kscheduler.cli.inputs.snapshot import Snapshot, shape_of
-from kscheduler.cli.terminal import printable
+from kscheduler.config.errors import printable
 from kscheduler.framework.client import ApiError
 from kscheduler.kube.client import KubeClient
 

@@ -10,8 +10,7 @@ import msgspec
 import yaml
 
 from kscheduler.api.meta import Kind
-from kscheduler.cli.terminal import printable
-from kscheduler.config.errors import ConfigError, Place
+from kscheduler.config.errors import ConfigError, Place, printable
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -71,13 +70,15 @@ class Manifest:
 
     def decode(self, shape: type[T]) -> T:
         """As in Kubernetes, a null stands for an absent field."""
-        with suppress(msgspec.ValidationError):
+        with suppress(msgspec.ValidationError, UnicodeError):
             return msgspec.convert(self.value, shape)
         try:
             return msgspec.convert(without_nulls(self.value), shape)
         except msgspec.ValidationError as error:
             problem, _, where = str(error).partition(" - at `$")
             raise self.error(_reworded(problem), *self._steps(where)) from None
+        except UnicodeError:
+            raise self.error("a string holds half of a surrogate pair, which is no text") from None
 
     def error(self, problem: str, *path: str | int) -> ConfigError:
         metadata = self.value.get("metadata")

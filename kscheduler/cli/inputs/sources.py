@@ -19,7 +19,8 @@ from kscheduler.cli.inputs.defaulting import POLICY_KINDS
 from kscheduler.cli.inputs.files import looks_like_input, read_manifests
 from kscheduler.cli.inputs.snapshot import Snapshot
 from kscheduler.cli.inputs.submission import Submission
-from kscheduler.cli.terminal import notices, printable, progress
+from kscheduler.cli.terminal import notices, progress
+from kscheduler.config.errors import printable
 from kscheduler.scheduler.conditions import timestamp
 from kscheduler.scheduler.simulation import Simulation
 

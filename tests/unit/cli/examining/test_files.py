@@ -128,6 +128,10 @@ def test_a_mistake_in_a_json_list_gets_its_own_line(on_file):
     assert f"line {text[: text.index('much')].count(chr(10)) + 1}: Pod waits" in on_file(text).err
 
 
+def test_an_escape_that_is_no_character_is_bad_input(simulate):
+    assert "half of a surrogate pair" in simulate(node("a") | {"spec": "\ud800"}).err
+
+
 def test_a_missing_or_empty_input_is_named(on_file, tmp_path):
     assert "cannot read the file" in kscheduler("simulate", "-f", tmp_path / "absent").err
     assert "the folder has no file" in kscheduler("simulate", "-f", tmp_path).err
