@@ -80,7 +80,7 @@ def pins(kubelet: Kubelet, demand: Demand) -> bool:
     return not kubelet.index.keys().isdisjoint(demand.peak)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def ideal_width(kubelet: Kubelet, demand: Demand) -> int:
     """The fewest zones that could ever hold the pod."""
     rows = []
@@ -92,7 +92,7 @@ def ideal_width(kubelet: Kubelet, demand: Demand) -> int:
     return fewest_zones(kubelet, rows)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def _request(kubelet: Kubelet, amounts: Items) -> _Request:
     devices, memory, aligned, cpus = [], [], [], 0
     for name, amount in amounts:

@@ -85,7 +85,7 @@ def _read(pod: Pod) -> Demand:
     return _shared(tuple(needs)) if any(need.amounts for need in needs) else NOTHING
 
 
-_shared = lru_cache(maxsize=4096)(Demand)
+_shared = lru_cache(maxsize=2048)(Demand)
 
 
 def _need(container: Container, role: str, pinned: bool) -> Need:

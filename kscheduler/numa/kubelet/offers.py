@@ -113,13 +113,13 @@ def _by_zone(places: Sequence[int], counts: Counts) -> list[int]:
     return [covered(places, counts, 1 << z) for z in range(max(places).bit_length())]
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=1024)
 def unit_width(kubelet: Kubelet, index: int, amount: int) -> int:
     """By capacity, so reserved CPUs and sick devices count."""
     return fewest_zones(kubelet, [(index, kubelet.supplies[index].capacity, amount)])
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=1024)
 def memory_width(kubelet: Kubelet, wants: Wants) -> int:
     return fewest_zones(kubelet, [(i, kubelet.supplies[i].allocatable, n) for i, n in wants])
 

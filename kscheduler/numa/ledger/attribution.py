@@ -21,7 +21,7 @@ from kscheduler.numa.ledger.report import Amounts
 Named = tuple[tuple[str, int], ...]  # Containers' names, with the zone set that each is known in.
 
 _MOST_LOOKED_AHEAD = 12
-_MOST_REMAINDERS = 256
+_MOST_REMAINDERS = 64
 
 
 def without(kubelet: Kubelet, used: Amounts, holding: Holding) -> Amounts | None:

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from kscheduler.numa.kubelet.admission import Placement, admit
+from kscheduler.numa.kubelet.admission import Placement, admit, ideal_width
 from kscheduler.numa.kubelet.chance import MOST_OUTCOMES
+from kscheduler.numa.kubelet.demand import Demand
 from kscheduler.numa.kubelet.holding import Holding, charge, release
 from kscheduler.numa.kubelet.node import BEST_EFFORT, Kubelet, Options
 from kscheduler.numa.kubelet.node import kubelet as shared_kubelet
@@ -28,6 +29,8 @@ from kscheduler.numa.ledger.world import (
     distinct_worlds,
     fits,
 )
+
+_FEW_WORLDS = 4
 
 
 class Belief(NamedTuple):
@@ -151,41 +154,49 @@ class Course:
         if tenant.uid not in self.opening.unlocated or tenant.uid in belief.located:
             return belief
         belief = belief._replace(located=(*belief.located, tenant.uid))
-        worlds = [
-            w for world in belief.worlds for w in self._locations(world, tenant, belief.located)
+        # Minding the pods still unlocated rules places out, but costs too much in many worlds.
+        others = [
+            t.demand for uid, (t, _) in self.opening.unlocated.items() if uid not in belief.located
         ]
+        if belief.floor or len(belief.worlds) > _FEW_WORLDS:
+            others = []
+        sample = belief.worlds[:_FEW_WORLDS] if belief.floor else belief.worlds
+        worlds = [found for world in sample for found in self._locations(world, tenant, others)]
         return self._with(belief, worlds) if worlds else belief._replace(vague=True)
 
-    def _locations(self, world: World, tenant: Tenant, located: tuple[str, ...]) -> Iterator[World]:
+    def _locations(self, world: World, tenant: Tenant, others: Sequence[Demand]) -> list[World]:
         if tenant.uid in world.held:
-            yield world
-            return
-        kubelet, (_, named) = self.kubelet, self.opening.unlocated[tenant.uid]
+            return [world]
+        kubelet, used = self.kubelet, self.opening.used
+        _, named = self.opening.unlocated[tenant.uid]
+        # Only a wide pod's split depends on the world, so other guesses are shared among them.
+        within = (
+            used if kubelet.strict and ideal_width(kubelet, tenant.demand) == 1 else world.anonymous
+        )
         found = [
-            (Holding(guess.shown, 0, guess.lasting_blocks), rest)
-            for guess in attribution.guesses(kubelet, world.anonymous, tenant.demand, named)
+            (guess, rest)
+            for guess in attribution.guesses(kubelet, within, tenant.demand, named)
             if (rest := attribution.without(kubelet, world.anonymous, guess)) is not None
         ]
         if len(found) > 1:
-            others = [
-                other.demand
-                for uid, (other, _) in self.opening.unlocated.items()
-                if uid not in located
-            ]
-            used = self.opening.used
             found = [
                 f for f in found if attribution.leaves_room(kubelet, used, f[1], others)
             ] or found
-        pool = world.held[ANONYMOUS]
-        for guess, rest in found:
-            holding = attribution.with_cpus(kubelet, pool.cpus, guess)
-            state = charge(kubelet, release(kubelet, world.state, pool), holding)
-            rest_cpus = state._replace(cpus=pool.cpus & ~holding.cpus)
-            others_hold = attribution.anonymous_holding(
-                kubelet, rest_cpus, rest, narrow=self.opening.narrow
-            )
-            held = {**world.held, tenant.uid: holding, ANONYMOUS: others_hold}
-            yield World(charge(kubelet, state, others_hold), held, rest)
+        return [self._claimed(world, tenant.uid, guess, rest) for guess, rest in found]
+
+    def _claimed(self, world: World, uid: str, guess: Holding, rest: Amounts) -> World:
+        """With that part of the anonymous use put down to the pod."""
+        kubelet, pool = self.kubelet, world.held[ANONYMOUS]
+        holding = attribution.with_cpus(
+            kubelet, pool.cpus, Holding(guess.shown, 0, guess.lasting_blocks)
+        )
+        state = charge(kubelet, release(kubelet, world.state, pool), holding)
+        unclaimed = state._replace(cpus=pool.cpus & ~holding.cpus)
+        anonymous = attribution.anonymous_holding(
+            kubelet, unclaimed, rest, narrow=self.opening.narrow
+        )
+        held = {**world.held, uid: holding, ANONYMOUS: anonymous}
+        return World(charge(kubelet, state, anonymous), held, rest)
 
 
 def _initializing(worlds: Sequence[World]) -> tuple[str, ...]:

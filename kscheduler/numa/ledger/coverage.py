@@ -12,7 +12,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from kscheduler.numa.kubelet.admission import pins
+from kscheduler.numa.ledger.attribution import without
 from kscheduler.numa.ledger.fingerprint import of_hashes
+from kscheduler.numa.ledger.placement import stored_holdings
 from kscheduler.numa.ledger.report import Report
 from kscheduler.numa.ledger.tenant import NEVER, Tenant
 
@@ -58,6 +60,23 @@ def covers(report: Report, tenants: Pods, since: int) -> list[Cover]:
     kept = scales.trimmed(likeliest)
     partial = tuple(t for t in likeliest if t not in kept) if listed else ()
     return [Cover(_ordered(kept), bool(listed), False, partial)]
+
+
+def borne_out(report: Report, cover: Cover, node: str, previous: int) -> Cover:
+    """Without the pods that came since the `previous` report and are not where we expected them.
+
+    Where the totals do not add up, use that no pod explains could otherwise pass for theirs.
+    """
+    if cover.exact:
+        return cover
+    kubelet, rest, kept = report.kubelet, report.used, []
+    for tenant in cover.pods:
+        stored = stored_holdings(kubelet, tenant.placement, tenant.uid, node)
+        left = next(filter(None, (without(kubelet, rest, holding) for holding in stored)), None)
+        if left or not stored or not previous or tenant.arrived < previous:
+            rest = left or rest
+            kept.append(tenant)
+    return cover._replace(pods=tuple(kept))
 
 
 def _by_fingerprint(report: Report, tenants: Pods, since: int) -> list[Pods]:
@@ -114,7 +133,7 @@ def _candidates(tenants: Pods, since: int) -> Iterator[Pods]:
 def _in_turn(leaving: Pods, since: int) -> Iterator[Pods]:
     """Those still there, if they went in the order of stopping, of leaving or of erasure."""
     yield [tenant for tenant in leaving if tenant.left > since]
-    for moment in ("stopping", "left", "erased"):
+    for moment in ("stopping", "left", "erased_at"):
         latest = sorted(leaving, key=attrgetter(moment), reverse=True)
         yield from (latest[:count] for count in range(len(latest) + 1))
 

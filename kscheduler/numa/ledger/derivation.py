@@ -150,7 +150,9 @@ def _opened(
         )
         return course, named, True
     known = coverage.eligible(report, tenants, since)
-    covers, initializing = _memo(reading, "covers", known, lambda: _covers(report, known, since))
+    covers, initializing = _memo(
+        reading, "covers", known, lambda: _covers(history, report, known, topology.name)
+    )
 
     def best() -> tuple[Course, Sequence[Tenant], bool]:
         found = [
@@ -163,10 +165,13 @@ def _opened(
 
 
 def _covers(
-    report: Report, known: Sequence[Tenant], since: int
+    history: History, report: Report, known: Sequence[Tenant], node: str
 ) -> tuple[list[coverage.Cover], frozenset[str]]:
     """With the covered pods whose init containers' memory some later pod may have met."""
-    covers = coverage.covers(report, known, since)
+    since, previous = history.reported, history.reported_before
+    covers = [
+        coverage.borne_out(report, c, node, previous) for c in coverage.covers(report, known, since)
+    ]
     last = max((cover.pods[-1].arrived for cover in covers if cover.pods), default=0)
     horizon = min([since, *(tenant.arrived for tenant in known if tenant.arrived > last)])
     met = (t.uid for t in known if t.arrived <= last and t.started > horizon and t.demand.passing)

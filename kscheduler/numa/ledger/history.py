@@ -5,6 +5,8 @@ A History is an immutable value, and each function here gives the one that follo
 
 from collections.abc import Mapping
 from functools import cached_property
+from math import inf
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from kscheduler.api.meta import Malformed
@@ -22,7 +24,7 @@ from kscheduler.numa.ledger.tenant import NEVER, Tenant, has_started, tenant_of,
 
 PATIENCE = 120.0  # How long a report is waited for: two periods of a stock exporter.
 PROBE_SECONDS = 10.0
-_EARLY_SECONDS = 30.0
+_LATE_SECONDS = 30.0  # How long a report may be on its way.
 _MOST_DEPARTED = 48
 
 
@@ -54,6 +56,7 @@ class History(NamedTuple):
     tenants: Mapping[str, Tenant] = {}  # By UID, in binding order.
     reading: Reading | None = None
     reported: int = 0  # The tick at which the report arrived.
+    reported_before: int = 0
     reported_at: float = 0
     first_reported_at: float = 0
     stirred_at: float = 0  # When a pod with something to align last came or went.
@@ -74,7 +77,7 @@ class History(NamedTuple):
     @property
     def report_is_early(self) -> bool:
         """Whether it may count pods that left before we began to watch."""
-        return self.reported_at - self.first_reported_at < _EARLY_SECONDS
+        return self.reported_at - self.first_reported_at < _LATE_SECONDS
 
     @property
     def deadline(self) -> float | None:
@@ -101,10 +104,12 @@ def report_seen(
     reading = (
         Reading(topology, stated(node, history.threads), history.reading) if topology else None
     )
-    later = history._replace(tick=tick, reading=reading, reported=tick, reported_at=now)
+    later = history._replace(
+        tick=tick, reading=reading, reported=tick, reported_before=history.reported, reported_at=now
+    )
     if first:
         later = later._replace(first_reported_at=now, stirred_at=now, overdue=False)
-    return _compared(history, later)
+    return _forgetting(_compared(history, later), now)
 
 
 def pod_assumed(history: History, node: Node, pod: Pod, now: float) -> History:
@@ -154,19 +159,16 @@ def pod_left(
         tenant = tenant._replace(demand=NOTHING)
     else:
         history = history._replace(lessons=learning.after_change(history.lessons))
-    erased = NEVER if lingers else tick
-    tenant = tenant._replace(stopping=min(tenant.stopping, tick), left=tick, erased=erased)
-    return _forgetting(_with(history, tenant, now))
+    erased_at = inf if lingers else now
+    tenant = tenant._replace(stopping=min(tenant.stopping, tick), left=tick, erased_at=erased_at)
+    return _forgetting(_with(history, tenant, now), now)
 
 
-def pod_purged(history: History, pod: Pod) -> History:
+def pod_purged(history: History, pod: Pod, now: float) -> History:
     """A finished pod's object was deleted."""
     if not (tenant := history.tenants.get(pod.uid)):
         return history
-    tick = history.tick + 1
-    return history._replace(
-        tick=tick, tenants={**history.tenants, pod.uid: tenant._replace(erased=tick)}
-    )
+    return history._replace(tenants={**history.tenants, pod.uid: tenant._replace(erased_at=now)})
 
 
 def time_passed(history: History, now: float) -> History:
@@ -189,14 +191,28 @@ def _with(history: History, tenant: Tenant, now: float) -> History:
     return history._replace(stirred_at=now, overdue=False) if tenant.demand else history
 
 
-def _forgetting(history: History) -> History:
-    """Keeps the departed pods that a report may count: those since the last, and a few more."""
-    departed = sorted((t.left, t.uid) for t in history.tenants.values() if t.left != NEVER)
-    stale = sum(left < history.reported for left, _ in departed)
-    if (excess := max(len(departed) - _MOST_DEPARTED, stale - _MOST_DEPARTED // 4)) <= 0:
+def _forgetting(history: History, now: float) -> History:
+    """Drops the departed pods that neither this report nor a late one can count."""
+    departed = sorted(
+        (t for t in history.tenants.values() if t.left != NEVER), key=attrgetter("left")
+    )
+    gone = {t.uid: t.left for t in departed[:-_MOST_DEPARTED]}
+    for tenant in departed:
+        known = history.reading and min(tenant.arrived, tenant.admitted) < history.reported
+        if tenant.erased_at + _LATE_SECONDS < (history.reported_at if known else now):
+            gone[tenant.uid] = tenant.left
+    if not gone:
         return history
-    gone = {uid for _, uid in departed[:excess]}
-    return history._replace(tenants={u: t for u, t in history.tenants.items() if u not in gone})
+    # The pods that came while they were there can no longer be replayed.
+    horizon = max(gone.values())
+    tenants = {
+        uid: tenant._replace(witnessed=False)
+        if tenant.witnessed and tenant.arrived < horizon
+        else tenant
+        for uid, tenant in history.tenants.items()
+        if uid not in gone
+    }
+    return history._replace(tenants=tenants)
 
 
 def _was_refused(pod: Pod, tenant: Tenant) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import islice, product
-from operator import add, le, or_
+from itertools import accumulate, islice, product
+from operator import add, or_
 from typing import NamedTuple
 
 from kscheduler.api.topology import Topology
@@ -131,7 +131,7 @@ def _all_fit(state: State, holdings: Iterable[Holding]) -> bool:
 
 
 def _as_annotated(report: Report, stored: Mapping[str, Sequence[Holding]]) -> list[_Branch]:
-    """The pods where their annotations say, and nothing else; none if some pod has no annotation."""
+    """The pods where their annotations say, and nothing else; none if some pod lacks one."""
     choices = islice(product(*stored.values()), 4 * MOST_WORLDS)
     fitting = (choice for choice in choices if _all_fit(report.kubelet.empty, choice))
     return [
@@ -217,13 +217,19 @@ def _without_residue(report: Report, cover: Cover, branches: list[_Branch]) -> l
     """With every pod located, what is left over may be an artefact."""
     kubelet = report.kubelet
     # A pod caught in mid-admission is charged afresh, so its part so far must not count too.
-    partial = [
-        sum(tenant.demand.lasting.get(supply.name, 0) for tenant in cover.partial)
-        for supply in kubelet.supplies
-    ]
-    if cover.partial and all(map(le, map(sum, branches[0].rest), partial)):
+    rest = {s.name: sum(row) for s, row in zip(kubelet.supplies, branches[0].rest, strict=True)}
+    if any(_is_part_of(tenant.demand, rest) for tenant in cover.partial):
         return [branch._replace(rest=_nothing(report)) for branch in branches]
     return [_without_overcharge(kubelet, branch) for branch in branches]
+
+
+def _is_part_of(demand: Demand, amounts: Mapping[str, int]) -> bool:
+    """Whether each amount is what the pod's first so many containers ask for."""
+    needs = [dict(need.amounts) for need in demand.needs if need.role != INIT]
+    return all(
+        amount in accumulate((need.get(name, 0) for need in needs), initial=0)
+        for name, amount in amounts.items()
+    )
 
 
 def _without_overcharge(kubelet: Kubelet, branch: _Branch) -> _Branch:

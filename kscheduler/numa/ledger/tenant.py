@@ -1,5 +1,6 @@
 """A pod that holds, or held, room on a node: as little of it as the ledger needs."""
 
+from math import inf
 from sys import maxsize
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ class Tenant(NamedTuple):
     started: int = NEVER  # Its init containers are done.
     stopping: int = NEVER  # From here on the kubelet may have freed its room,
     left: int = NEVER  # and from here on it has.
-    erased: int = NEVER  # Its object is gone. Kubelets before 1.34 list it until then.
+    erased_at: float = inf  # When its object went. Kubelets before 1.34 list it until then.
 
     @property
     def key(self) -> str:

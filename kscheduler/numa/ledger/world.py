@@ -89,7 +89,7 @@ def admissions(report: Report, state: State, demand: Demand) -> Sequence[Outcome
     ]
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=1024)
 def _outcomes(kubelet: Kubelet, state: State, demand: Demand) -> Sequence[Outcome]:
     return [_plain(o) if isinstance(o, Placement) else o for o in outcomes(kubelet, state, demand)]
 

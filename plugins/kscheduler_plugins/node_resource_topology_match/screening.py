@@ -94,7 +94,7 @@ def _passed(survey: Survey, unchecked: int, must_align: int) -> Mask:
 def _short(survey: Survey, among: Mask, reasons: Callable[[Rows], Reasons]) -> Verdict:
     shortfalls = survey.shortfalls()
     masks = [mask for _, _, mask in (*shortfalls, *survey.exhausted())]
-    rejected = among & reduce(np.logical_or, masks, False)
+    rejected = among & reduce(np.logical_or, masks, np.zeros_like(among))
     too_large = np.zeros_like(among)
     for _, amounts, mask in shortfalls if rejected.any() else ():
         for name, amount in amounts:

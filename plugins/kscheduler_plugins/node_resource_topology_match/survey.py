@@ -102,7 +102,7 @@ class Survey:
         zone, placed = self.first_fit(self.whole), self.fitting
         if len(self.parts) == 1 and not self.present & columns.UNCERTAIN and self._sums_up:
             return placed
-        together = np.logical_and.reduce(
+        together: Mask = np.logical_and.reduce(
             [self.first_fit(n.amounts, False) == zone for n in self.parts]
         )
         if self.present & columns.POD_SCOPE:

@@ -47,7 +47,7 @@ class HistoryTracker(Tracker[History]):
 def _pod_changed(memory: History, change: Change, node: NodeInfo, now: float) -> History:
     pod = change.new
     if change.action is Action.PURGE:
-        return events.pod_purged(memory, change.old)
+        return events.pod_purged(memory, change.old, now)
     if pod is None:
         return events.bind_abandoned(memory, change.old)
     if change.action is Action.DELETE:

@@ -173,9 +173,14 @@ class Simulation:
             self.h.apply(machine.reports.popleft())
 
     def restart(self, machine):
-        """Our pods may be in flight. Nobody can know in what order unreported foreign ones came."""
+        """Our pods may be in flight, and reports late.
+
+        Nobody could know in what order unreported foreign pods came, nor that a report with no
+        fingerprint counts pods that are gone, so there the reports catch up first.
+        """
         for each in self.machines.values():
-            if any(p.node_name == each.name and p.name.startswith("foreign") for p in self.pods):
+            foreign = any(p.node_name == each.name and "foreign" in p.name for p in self.pods)
+            if foreign or each.reporter is None:
                 while each.inbox or each.outbox:
                     self.hear(each), self.tell(each)
                 self.take_report(each)

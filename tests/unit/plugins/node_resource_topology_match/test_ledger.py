@@ -4,6 +4,7 @@ import pytest
 
 from kscheduler.numa.ledger import rte
 from kscheduler.numa.ledger.history import PATIENCE
+from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY
 from tests import harness
 from tests.zoned import (
     GPU,
@@ -67,6 +68,22 @@ def test_a_pod_caught_half_admitted_is_not_charged_twice():
     pod = pinned("p", 0, containers=[container("a", 2), container("b", 4)])
     h = cluster(machine("a", *EMPTY), pod).settle()
     assert free(h.apply(report("a", *left(6, 8), covers=["p"])), "a") == [2, 8]
+
+
+@pytest.mark.parametrize("unexplained", [3, 7])
+def test_use_that_no_pod_explains_does_not_pass_for_a_new_pods(unexplained):
+    zones = left(8, 8 - unexplained)
+    h = cluster(machine("a", *zones), pinned("p", 6)).settle()
+    assert free(h.apply(report("a", *zones, covers=["p"])), "a") == [2, 8 - unexplained]
+
+
+def test_departed_pods_are_forgotten_and_the_others_keep_their_zones():
+    h = cluster(machine("a", *EMPTY), pinned("p0", 6)).settle()
+    h.apply(pinned("stays", 5)).settle()
+    for number in range(10):
+        h.delete("Pod", f"p{number}").apply(pinned(f"p{number + 1}", 1)).advance(20)
+    assert len(h.info("a").memory(HISTORY).tenants) <= 4
+    assert free(h, "a") == [7, 3]
 
 
 def test_a_report_outranks_the_annotation():

@@ -74,5 +74,5 @@ def play(seed, reporter):
 
 @pytest.mark.parametrize("reporter", [AGENT, ALL_PODS, EXCLUSIVE_PODS, None, UNMATCHED])
 def test_no_pod_is_refused_stranded_or_charged_twice(reporter, long):
-    for seed in range(100 if long else 8):
+    for seed in range(100 if long else 12):
         play(seed, reporter)
