@@ -5,6 +5,7 @@ from contextlib import closing
 
 import msgspec
 import pytest
+from msgspec.structs import asdict
 
 from kscheduler.api.pod import POD, Pod
 from kscheduler.cli.inputs.files import read_manifests
@@ -154,4 +155,4 @@ def test_pods_are_defaulted_as_the_api_server_does_it(api, tmp_path):
     for manifest in pods:
         real = stored(manifest)
         ours = snapshot.objects[POD][real.key]
-        assert msgspec.to_builtins(ours.spec) == msgspec.to_builtins(real.spec), real.name
+        assert asdict(ours.spec) == asdict(real.spec), real.name
