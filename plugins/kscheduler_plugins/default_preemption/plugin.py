@@ -11,9 +11,13 @@ from cachetools import LRUCache
 
 from kscheduler.api.disruption_budget import DISRUPTION_BUDGET
 from kscheduler.api.meta import Part
-from kscheduler.api.pod import Pod
+from kscheduler.api.node import NODE
+from kscheduler.api.pod import POD, Pod
 from kscheduler.api.quantity import PODS
+from kscheduler.api.topology import TOPOLOGY
 from kscheduler.framework import (
+    PENDING_POD,
+    Change,
     CycleState,
     Diagnosis,
     Handle,
@@ -29,6 +33,7 @@ from kscheduler_plugins.default_preemption.bounds import LOWEST_PRIORITY
 from kscheduler_plugins.default_preemption.memory import PODS_REMEMBERED, Backoff
 from kscheduler_plugins.default_preemption.plan import Plan
 from kscheduler_plugins.default_preemption.planner import Planner
+from kscheduler_plugins.default_preemption.waking import Waker
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -55,6 +60,7 @@ class DefaultPreemptionArgs(Part, frozen=True):
 class DefaultPreemption(PostFilterPlugin):
     Args = DefaultPreemptionArgs
     watches = (DISRUPTION_BUDGET,)
+    observes = (POD, PENDING_POD, NODE, TOPOLOGY)
 
     def __init__(self, args: DefaultPreemptionArgs, handle: Handle) -> None:
         super().__init__(args, handle)
@@ -62,12 +68,17 @@ class DefaultPreemption(PostFilterPlugin):
             handle, args.min_candidate_nodes_percentage, args.min_candidate_nodes_absolute
         )
         self._backoff = Backoff()
+        self._waker = Waker(handle)
         self._patient_until: LRUCache[str, float] = LRUCache(PODS_REMEMBERED)
 
     def hints(self) -> Iterable[Hint]:
         return ()
 
+    def observe(self, change: Change) -> None:
+        self._waker.observe(change)
+
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Nomination | Status:
+        self._waker.forget(pod)
         if reason := self._ineligible(pod, diagnosis):
             return Status.unschedulable(f"preemption: not eligible due to {reason}.")
         nodes, allowed = self.handle.nodes, ~self._vetoed(diagnosis)
@@ -82,6 +93,7 @@ class DefaultPreemption(PostFilterPlugin):
         if plan.put_off:
             self.handle.activate([pod], at=self.handle.now() + _SEARCH_PAUSE)
             return Status.unschedulable("preemption: the search for victims goes on.")
+        self._waker.found_no_victims(pod)
         if plan.unreported:
             self._patient_until.setdefault(pod.uid, self.handle.now() + _REPORT_PATIENCE)
             self.handle.activate([pod], at=self.handle.now() + _REPORT_POLL)
@@ -99,6 +111,7 @@ class DefaultPreemption(PostFilterPlugin):
             return "preemptionPolicy=Never"
         node = handle.nodes.find(handle.nominated_node(pod))
         if node and diagnosis.resolvable[node.row] and awaits_room(handle, pod):
+            self._waker.awaits_room(pod)
             if any(other.terminating for other in node.pods):
                 return "a terminating pod on the nominated node"
             return "a topology report that is due from the nominated node"

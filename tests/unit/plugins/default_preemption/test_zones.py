@@ -83,6 +83,27 @@ def test_nobody_is_evicted_if_each_zone_has_a_pod_that_must_stay(kind):
     assert "1 node(s) had no set of victims that would make room" in harness.message("p")
 
 
+def test_it_preempts_as_soon_as_the_pod_that_had_to_stay_is_gone():
+    zones = (4, 3, 3)
+    pods = running("low", "a", 1, 0, **gpus(2)), running("high", "a", 1, 9, **gpus(2))
+    objects = gpu_node("a", *zones)[0], report("a", zones, (0, 3, 3), ["low", "high"]), *pods
+    harness = Harness(*objects, pod("p", 1, priority=9, **gpus(4))).settle()
+    assert not evicted(harness)
+    assert evicted(harness.delete("Pod", "high").advance(1)) == ["low"]
+
+
+@pytest.mark.usefixtures("graceful")
+def test_a_pod_whose_zone_was_refilled_learns_so_when_its_victim_is_gone():
+    zones, theirs = (4, 3, 3), {"schedulerName": "other"}
+    objects = gpu_node("a", *zones)[0], report("a", zones, (0, 3, 3), ["low"])
+    harness = Harness(*objects, running("low", "a", 1, **gpus(4), **theirs))
+    harness.apply(pod("p", 1, priority=9, **gpus(4))).settle()
+    harness.apply(running("thief", "a", 1, **gpus(2), **theirs))
+    harness.apply(report("a", zones, (2, 3, 3), ["thief"])).delete("Pod", "low").advance(1)
+    assert "due to a backoff" in harness.message("p")
+    assert evicted(harness.advance(15)) == ["low", "thief"]
+
+
 @pytest.mark.usefixtures("graceful")
 def test_the_zone_is_held_for_the_nominated_pod(kind):
     harness = fill(kind, {"a": (2, 0, 0), "b": (2, 0, 0)}, {"x": (2, 9, 0)})
