@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -24,18 +26,18 @@ def port():
 
 @pytest.fixture
 def exported(cluster, port):
-    endpoint = Api(f"https://{LOOPBACK}:{port}", client_context(b"", verify=False), cluster.token)
-
     def states():
+        server, context = f"https://{LOOPBACK}:{port}", client_context(b"", verify=False)
+        with closing(Api(server, context, cluster.token)) as endpoint:
+            families = text_string_to_metric_families(endpoint.request("GET", "/metrics"))
         return {
             (sample.labels["node"], sample.labels["zone"]): sample.labels["state"]
-            for family in text_string_to_metric_families(endpoint.request("GET", "/metrics"))
+            for family in families
             for sample in family.samples
             if sample.name == "kscheduler_numa_region_status"
         }
 
-    yield states
-    endpoint.close()
+    return states
 
 
 def test_exclusive_pods_fill_idle_zones_and_their_regions_follow_the_service(
