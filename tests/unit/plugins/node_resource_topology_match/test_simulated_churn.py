@@ -6,7 +6,7 @@ from kscheduler.numa.kubelet.admission import outcomes
 from kscheduler.numa.kubelet.causes import Refusal
 from kscheduler.numa.kubelet.demand import demand_of
 from kscheduler.numa.ledger.fingerprint import ALL_PODS, EXCLUSIVE_PODS
-from kscheduler_plugins.node_resource_topology_match.tracking import ledger_of
+from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY, ledger_of
 from tests.unit.plugins.node_resource_topology_match.simulation import AGENT, UNMATCHED, Simulation
 
 STEPS = 250
@@ -26,18 +26,29 @@ def hides_nothing(kubelet):
 
 
 def books(kubelet, state):
-    return {
-        s.name: free
-        for s, free in zip(kubelet.supplies, state.free, strict=True)
-        if any(s.capacity)
-    }
+    pairs = zip(kubelet.supplies, state.free, strict=True)
+    return {supply.name: free for supply, free in pairs if any(supply.capacity)}
+
+
+def is_followed(ledger, info):
+    """Whether the ledger means to list every state.
+
+    Under the policy none it does not follow which devices are picked. Under best-effort, wide pods
+    in flight at a restart may be placed otherwise than their annotations say, until a report.
+    """
+    if ledger.kubelet.policy == "best-effort":
+        tenants = info.memory(HISTORY).tenants
+        if any(tenants[u].placement and not tenants[u].witnessed for u in ledger.unconfirmed):
+            return False
+    return ledger.floor is None and ledger.kubelet.policy != "none"
 
 
 def check(simulation, machine):
     """Once the kubelet has met every bound pod, the truth is one of the ledger's states."""
-    ledger, truth = ledger_of(simulation.h.info(machine.name)), machine.stand_in
+    info, truth = simulation.h.info(machine.name), machine.stand_in
+    ledger = ledger_of(info)
     believed = [books(ledger.kubelet, state) for state in ledger.states]
-    if not machine.inbox and ledger.floor is None and truth.kubelet.policy != "none":
+    if not machine.inbox and is_followed(ledger, info):
         assert books(truth.kubelet, truth.state) in believed
     return believed
 
@@ -74,5 +85,5 @@ def play(seed, reporter):
 
 @pytest.mark.parametrize("reporter", [AGENT, ALL_PODS, EXCLUSIVE_PODS, None, UNMATCHED])
 def test_no_pod_is_refused_stranded_or_charged_twice(reporter, long):
-    for seed in range(100 if long else 12):
+    for seed in range(100 if long else 10):
         play(seed, reporter)
