@@ -5,7 +5,7 @@ import shlex
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -75,15 +75,12 @@ def churn(cluster: Cluster, specs: list[Json], trial: Trial, rng: Random) -> Jso
                         _delete(api, pod, grace=1)
                 list(pool.map(lambda pod: api.request("POST", _PODS, pod), wave))
                 _settle(api, scheduler, report, trial.report_period)
-                for pod in api.get(_PODS)["items"]:
-                    if pod["status"]["phase"] == "Failed":
-                        refused[pod["status"]["reason"]] += 1
-                        [node] = (n for n in nodes if n.name == pod["spec"]["nodeName"])
-                        _show("refused", pod, node, exporter.read(api, node))
-                        _delete(api, pod, grace=0)
+                for pod in _refused(api, nodes, api.get(_PODS)["items"]):
+                    refused[pod["status"]["reason"]] += 1
+                    _delete(api, pod, grace=0)
             _settle(api, scheduler, report, trial.report_period)
         left = {pod["metadata"]["name"]: pod for pod in api.get(_PODS)["items"]}
-        refused.update(p["status"]["reason"] for p in left.values() if "reason" in p["status"])
+        refused.update(pod["status"]["reason"] for pod in _refused(api, nodes, left.values()))
         unbound = {name for name, pod in left.items() if "nodeName" not in pod["spec"]}
         pending = [pod for wave in waves for pod in wave if pod["metadata"]["name"] in unbound]
         stranded = [p for p in pending if _is_stranded(p, left, api, recorders)]
@@ -96,6 +93,14 @@ def churn(cluster: Cluster, specs: list[Json], trial: Trial, rng: Random) -> Jso
         "pending": len(pending),
         "stranded": len(stranded),
     }
+
+
+def _refused(api: Api, nodes: list[Node], pods: Iterable[Json]) -> list[Json]:
+    refused = [pod for pod in pods if "reason" in pod["status"]]
+    for pod in refused:
+        [node] = (node for node in nodes if node.name == pod["spec"]["nodeName"])
+        _show("refused", pod, node, exporter.read(api, node))
+    return refused
 
 
 def _is_stranded(pod: Json, left: dict[str, Json], api: Api, recorders: list[Recorder]) -> bool:

@@ -100,13 +100,15 @@ def read_cpu_info(host: Host) -> CPUBasicInfo:
 def _zone(host: Host, id_: int, online: frozenset[int], zone_count: int) -> MachineZone:
     folder = host.zones / f"node{id_}"
     cpus = _read(folder / "cpulist", parse_cpulist, frozenset(_numbers_after("cpu", folder)))
-    distances = _read(folder / "distance", lambda text: list(map(int, text.split())), [])
+    distances = _read(folder / "distance", str.strip, "").split()
+    with reading(folder / "distance"):
+        known = tuple(map(int, distances)) if len(distances) == zone_count else ()
     return MachineZone(
         id_,
         cpus & online,
         _read(folder / "meminfo", _total_memory),
         _hugepages(folder / "hugepages"),
-        tuple(distances) if len(distances) == zone_count else (),
+        known,
     )
 
 
