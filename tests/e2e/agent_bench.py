@@ -51,11 +51,14 @@ class Bench:
         self.recorder = Recorder(cluster.api, node)
         self.home = sandbox.STATE_DIR / "nodes" / node.name
 
+    def command(self, *flags, configz=False):
+        command = [*shlex.split(KSCHEDULER), "agent", "--node-name", self.node.name]
+        command += ["--host-root", self.home, *flags]
+        return command + ([] if configz else ["--kubelet-config", self.home / "config.json"])
+
     @contextmanager
     def agent(self, *flags, kubeconfig=KUBECONFIG, configz=False):
-        command = [*shlex.split(KSCHEDULER), "agent", "--node-name", self.node.name]
-        command += ["--host-root", self.home, "--kubeconfig", kubeconfig, *flags]
-        command += [] if configz else ["--kubelet-config", self.home / "config.json"]
+        command = self.command("--kubeconfig", kubeconfig, *flags, configz=configz)
         with Process(command, self.home / "agent.log") as self.process:
             self.process.wait_for("a first report", self.stored)
             yield self

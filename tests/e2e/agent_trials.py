@@ -5,12 +5,14 @@ Each trial gets a fresh kubelet and agent. The outcomes are printed as one JSON 
 
 import json
 import os
+import subprocess
 import sys
 import traceback
 from itertools import groupby
 from pathlib import Path
 from random import Random
 
+from kscheduler.api.agent_report import AGENT_REPORT
 from kscheduler.api.cpulist import parse_cpulist
 from kubelet_rig import exporter, sandbox
 from kubelet_rig.basics import GIB, wait_for
@@ -65,6 +67,22 @@ def a_departed_pod_is_released_before_the_sweep(cluster):
         node.recorder.delete("wide")
         node.until("the release", lambda: node.report() == empty)
         assert wide.uid in (node.node.root / "memory_manager_state").read_text()
+
+
+def a_static_pod_counts_and_a_dry_run_agrees(cluster):
+    (folder := sandbox.STATE_DIR / "manifests").mkdir()
+    manifest = pod("static", container("app", "2")) | {"apiVersion": "v1", "kind": "Pod"}
+    manifest["metadata"]["namespace"] = "static"
+    (folder / "pod.json").write_text(json.dumps(manifest))
+    polling = {"staticPodPath": str(folder), "syncFrequency": "1s"}
+    with bench(cluster, "static", **polling) as node, node.agent():
+        node.until("the mirror pod", lambda: node.uids() and node.matches_the_kubelet())
+        assert len(parse_cpulist(node.report().pods[0].cpus)) == 2
+        printed = json.loads(subprocess.check_output(node.command("--once", "--dry-run")))
+        for field in ("zones", "attributes", "topologyPolicies"):
+            assert printed[field] == node.stored()[field]
+        alone = AGENT_REPORT.read(printed["metadata"]["annotations"])
+        assert (alone.free_cpus, alone.zones) == (node.report().free_cpus, node.report().zones)
 
 
 def faults_leave_the_last_report(cluster):
@@ -168,6 +186,7 @@ def configz_comes_through_the_api_server(cluster):
 TRIALS = [
     reports_follow_random_pods,
     a_departed_pod_is_released_before_the_sweep,
+    a_static_pod_counts_and_a_dry_run_agrees,
     faults_leave_the_last_report,
     configz_gives_the_settings,
     configz_comes_through_the_api_server,
