@@ -8,6 +8,7 @@ from importlib import import_module
 
 from kscheduler import __version__
 from kscheduler.api.errors import UserError
+from kscheduler.config.errors import printable
 
 # Each is a module of this package, with `configure(parser)` and `execute(args) -> int`.
 COMMANDS = {
@@ -39,8 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parser.parse_args(words)
         return int(args.execute(args))
     except UserError as error:
-        from kscheduler.cli.terminal import printable  # It loads rich, which `run` does without.
-
         print("kscheduler:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
