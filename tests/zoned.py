@@ -26,6 +26,7 @@ def machine(name, *zones, policy="single-numa-node", scope="container", covers=N
     if covers is not None:
         attributes[fingerprint.ATTRIBUTE] = fingerprint.fingerprint(("default", n) for n in covers)
     topology = {
+        "apiVersion": "topology.node.k8s.io/v1alpha2",
         "kind": "NodeResourceTopology",
         "metadata": {"name": name},
         "attributes": [{"name": key, "value": value} for key, value in attributes.items()],
