@@ -137,6 +137,10 @@ def _refuse_extenders(raw: RawConfiguration, place: Place) -> None:
 def _check_profile_names(raw: RawConfiguration, place: Place) -> None:
     seen = set()
     for index, profile in enumerate(raw.profiles):
+        if " " in profile.scheduler_name or not profile.scheduler_name.isprintable():
+            raise (place / index / "schedulerName").error(
+                f"{quoted(profile.scheduler_name)} has spaces or control characters; remove them"
+            )
         if profile.scheduler_name in seen:
             raise (place / index / "schedulerName").error(
                 f"two profiles are named {quoted(profile.scheduler_name)}; give each its own name"

@@ -52,7 +52,7 @@ def parse_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
         text = data.decode(json.detect_encoding(data))
         return [document for document in _parse(text, limits) if document.value is not None]
     except yaml.MarkedYAMLError as error:
-        raise ConfigError(source, *_describe(error)) from None
+        raise ConfigError(source, *_describe(error, text)) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise ConfigError(source, f"line {line}", error.reason) from None
@@ -72,9 +72,11 @@ def _parse(text: str, limits: Limits) -> list[Document]:
         return list(_yaml_documents(text, limits))
 
 
-def _describe(error: yaml.MarkedYAMLError) -> tuple[str, str]:
+def _describe(error: yaml.MarkedYAMLError, text: str) -> tuple[str, str]:
     mark, start = error.problem_mark, error.context_mark
     context = f" ({error.context} on line {start.line + 1})" if error.context and start else ""
+    if mark and text[mark.index : mark.index + 1] == "\t":
+        context = "; indent YAML with spaces, not tabs"
     return f"line {mark.line + 1}" if mark else "", f"{error.problem}{context}"
 
 

@@ -91,6 +91,7 @@ def test_null_zero_and_empty_stand_for_the_default():
         ("leaderElection: {leaseDuration: 10s}", "f: leaderElection: leaseDuration (10s) must be"),
         ("leaderElection: {retryPeriod: 9s}", "f: leaderElection: renewDeadline (10s) must be"),
         ("leaderElection: {resourceLock: endpoints}", "f: leaderElection: resourceLock is"),
+        ("profiles: [schedulerName: 'a ']", "f: profiles[0].schedulerName: 'a ' has spaces"),
         ("profiles: [{}, {}]", "f: profiles[1].schedulerName: two profiles are named 'kscheduler'"),
         (
             "extenders: [{urlPrefix: 'http://a.example'}, {urlPrefix: 'http://b.example'}]",

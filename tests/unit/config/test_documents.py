@@ -73,7 +73,7 @@ def test_documents_know_their_lines(text):
     [
         ("a: 1\nb: [1\nc: 2", "f: line 3: did not find expected ',' or ']'"),
         ('{"a": 1,\n "b" 2}', "f: line 2: did not find expected ',' or '}'"),
-        ("a:\n\tb: 1", "f: line 2: found character that cannot start any token"),
+        ("a:\n\tb: 1", "f: line 2: found character that cannot start any token; indent YAML with"),
         (b"a: 1\nb: \xe9\n", "f: line 2: not text; save the file as UTF-8"),
         ("a: é\nb: \x01", "f: line 2: control characters are not allowed"),
         ("a: !!int x", "f: line 1: 'x' is not a valid int"),
