@@ -1,5 +1,8 @@
 """The kubelet's pod-resources API. Field numbers are those of k8s.io/kubelet, podresources/v1."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,15 +33,32 @@ class PodResources:
 
 
 def read_pod_resources(socket: Path) -> PodResources:
-    with grpc.insecure_channel(f"unix:{socket}", _CHANNEL_OPTIONS) as channel:
-        try:
+    try:
+        with _channel(socket) as channel:
             allocatable, pods = _call(channel, "GetAllocatableResources"), _call(channel, "List")
-        except grpc.RpcError as error:
-            down = error.code() == grpc.StatusCode.UNAVAILABLE
-            why = "it is down, or this is not its folder" if down else error.details()
-            raise Fault(f"the kubelet does not answer at {socket}: {why}") from None
+    except (OSError, grpc.RpcError) as error:
+        why = _cause(error)
+        raise Fault(f"the kubelet does not answer at {socket}: {why}") from None
     with reading(f"the answer from {socket}"):
         return _decode(Message(allocatable), Message(pods))
+
+
+@contextmanager
+def _channel(socket: Path) -> Iterator[grpc.Channel]:
+    """Goes by a descriptor of its folder, since a socket's path may have only 107 characters."""
+    folder = os.open(socket.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        address = f"unix:/proc/self/fd/{folder}/{socket.name}"
+        with grpc.insecure_channel(address, _CHANNEL_OPTIONS) as channel:
+            yield channel
+    finally:
+        os.close(folder)
+
+
+def _cause(error: OSError | grpc.RpcError) -> str | None:
+    if isinstance(error, OSError):
+        return error.strerror
+    return "it is down" if error.code() == grpc.StatusCode.UNAVAILABLE else error.details()
 
 
 def _call(channel: grpc.Channel, method: str) -> bytes:
