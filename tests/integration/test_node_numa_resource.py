@@ -2,9 +2,11 @@ from collections import Counter
 
 from kscheduler.api.cpulist import parse_cpulist
 from tests import koordlet
-from tests.integration.proxy import Drop, Hold, LoseAnswer, Refuse
+from tests.integration.proxy import Drop, LoseAnswer, Refuse
 
 POLICIES = (None, "SingleNUMANode", "Restricted", "BestEffort")
+PLUGINS = [{"name": "NodeResourceTopologyMatch"}, {"name": "NodeNUMAResource"}]
+PROFILE = {"schedulerName": "kscheduler", "plugins": {"multiPoint": {"enabled": PLUGINS}}}
 MACHINES, CPUS = 8, 128
 FITTING = MACHINES * CPUS // 2
 
@@ -34,14 +36,14 @@ def test_a_burst_with_failing_binds_and_a_kill_gives_each_cpu_once(api, proxy, r
         node["status"]["allocatable"]["cpu"] = str(2 * CPUS)  # Only the cpusets set a limit.
         api.create_all([node, topology])
     api.create_all(koordlet.pinned(f"p{i}", 2) for i in range(FITTING + 8))
-    stuck = proxy.on("POST", "/binding", Hold(), every=50)
+    stuck = proxy.on("POST", "0/binding", Refuse(403))  # So that the kill cannot come too late.
     faults = [
         proxy.on("POST", "/binding", fault, every=every)
         for fault, every in ((Refuse(500), 11), (Refuse(403), 13), (LoseAnswer(), 17), (Drop(), 19))
     ]
 
     def start():
-        return run_scheduler(kubeconfig=proxy.kubeconfig)
+        return run_scheduler(PROFILE, kubeconfig=proxy.kubeconfig, podMaxBackoffSeconds=1)
 
     first = start()
     first.wait_until(lambda: len(proxy.seen("POST", "/binding")) > 200, "200 binds")
