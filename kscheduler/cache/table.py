@@ -54,6 +54,10 @@ class NodeTable(Cluster):
         return self._rows
 
     @property
+    def version(self) -> int:
+        return self._changes.version
+
+    @property
     def stamps(self) -> Ints:
         """For each row, a number that grows whenever anything about it changes."""
         return self._changes.stamps[: len(self._infos)]

@@ -1,7 +1,7 @@
 """How full each node would be with a pod on it, for the plugins that score by that."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -45,11 +45,12 @@ def resource_usages(
 
 def weighted_mean(parts: Sequence[tuple[Ints, Ints]], size: int) -> Ints:
     """Of scores with their weights, rounded down; 0 where all weights are."""
-    total, weights = np.zeros(size, np.int64), np.zeros(size, np.int64)
-    for scores, weight in parts:
-        total += scores * weight
-        weights += weight
-    return (total / np.maximum(weights, 1)).astype(np.int64)
+    if not parts:
+        return np.zeros(size, np.int64)
+    total = reduce(np.add, [scores * weight for scores, weight in parts])
+    weights = reduce(np.add, [weight for _, weight in parts])
+    mean: Ints = (total / np.maximum(weights, 1)).astype(np.int64)
+    return mean
 
 
 @lru_cache(maxsize=64)

@@ -91,7 +91,7 @@ class Screening:
                 self._unsettled[plugin] = _widen(nodes, unsettled)
                 if promise is not None:
                     self._promise = _widen(nodes, promise)
-            if rejected is not None:
+            if rejected is not None and np.count_nonzero(rejected):
                 self._steps.append(_Step(plugin, nodes, open_, rejected, verdict))
                 open_ = open_ > rejected
                 if not (left := np.count_nonzero(open_)):

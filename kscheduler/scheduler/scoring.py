@@ -33,30 +33,36 @@ def score(
         elif status.code is not Code.SUCCESS:
             raise PluginError(f'running pre_score of plugin "{preparer.name}": {status.reason}')
     total = np.zeros(len(nodes), np.int64)
-    by_plugin = {}
+    by_plugin, weights = {}, pipeline.profile.weights
     for plugin in pipeline.score:
         if plugin.name not in skipped:
-            raw = _raw(plugin, answers, state, pod, nodes)
-            final = _checked(plugin, call(plugin.normalize_score, state, pod, nodes, raw), nodes)
-            if final.view(np.uint64).max() > MAX_SCORE:  # Negative ones too.
-                raise PluginError(f'a score of plugin "{plugin.name}" is not from 0 to {MAX_SCORE}')
-            by_plugin[plugin.name] = final * pipeline.profile.weights[plugin.name]
+            final, weight = _final(plugin, answers, state, pod, nodes), weights[plugin.name]
+            by_plugin[plugin.name] = final if weight == 1 else final * weight
             total += by_plugin[plugin.name]
     return Scores(nodes.rows, total, by_plugin)
 
 
-def _raw(plugin: ScorePlugin, answers: Answers, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+def _final(
+    plugin: ScorePlugin, answers: Answers, state: CycleState, pod: Pod, nodes: Nodes
+) -> Ints:
+    raw_is_final = type(plugin).normalize_score is ScorePlugin.normalize_score
+
     def compute(part: Nodes) -> Arrays:
-        return (_checked(plugin, call(plugin.score, state, pod, part), part),)
+        return (_checked(plugin, call(plugin.score, state, pod, part), part, raw_is_final),)
 
     signature = call(plugin.signature, state, pod)
     key = (plugin, "score", signature)
     (raw,) = compute(nodes) if signature is None else answers.get(key, nodes, compute)
     assert raw is not None
-    return raw
+    if raw_is_final:
+        return raw
+    return _checked(plugin, call(plugin.normalize_score, state, pod, nodes, raw), nodes, True)
 
 
-def _checked(plugin: ScorePlugin, scores: Ints, nodes: Nodes) -> Ints:
+def _checked(plugin: ScorePlugin, scores: Ints, nodes: Nodes, final: bool) -> Ints:
     if not isinstance(scores, np.ndarray) or scores.shape != (len(nodes),):
         raise PluginError(f'the scores of plugin "{plugin.name}" are not one number a node')
-    return scores.astype(np.int64, copy=False)
+    scores = scores.astype(np.int64, copy=False)
+    if final and np.maximum.reduce(scores.view(np.uint64)) > MAX_SCORE:  # Negative ones too.
+        raise PluginError(f'a score of plugin "{plugin.name}" is not from 0 to {MAX_SCORE}')
+    return scores

@@ -53,7 +53,7 @@ _UNALIGNABLE: WeakKeyDictionary[Cluster, LRUCache[str, None]] = WeakKeyDictionar
 @dataclass(slots=True)
 class _Attempt:
     request: Request
-    survey: Survey | None = None  # Of the whole cluster, from Filter until Score.
+    survey: Survey | None = None  # From Filter until Score.
     elsewhere: bool = False  # Whether another plugin aligns the pod on the chosen node.
 
 
@@ -101,8 +101,7 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
             return Verdict.undecided(nodes.column(columns.WARY))
         if len(nodes) == 1 and nodes[0].actual is not nodes[0]:
             return Verdict.undecided(np.ones(1, bool))
-        survey = Survey(attempt.request, nodes)
-        attempt.survey = survey if nodes is nodes.cluster else None
+        survey = attempt.survey = Survey(attempt.request, nodes)
         wait, young = self.args.wait_for_topology_seconds, None
         if wait:
             young = nodes.column(columns.CREATED) > self.handle.now() - wait
@@ -152,11 +151,10 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         attempt, strategy = self._attempt(state, pod), self.args.scoring_strategy
         # Picking most rows out of every column costs more than scoring them all.
-        if 4 * len(nodes) > len(nodes.cluster):
-            survey = attempt.survey or Survey(attempt.request, nodes.cluster)
-            result = scores(survey, strategy, nodes.rows)
-        else:
-            result = scores(Survey(attempt.request, nodes), strategy)
+        surveyed = nodes.cluster if 4 * len(nodes) > len(nodes.cluster) else nodes
+        if not (survey := attempt.survey) or survey.nodes is not surveyed:
+            survey = Survey(attempt.request, surveyed)
+        result = scores(survey, strategy, None if surveyed is nodes else nodes.rows)
         elsewhere = self._elsewhere(state, nodes)
         return result if elsewhere is None else result * ~elsewhere
 
