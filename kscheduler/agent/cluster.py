@@ -73,7 +73,7 @@ class Mirror(Generic[T]):
     def forbidden(self) -> str | None:
         """As `denied`, but None if the server merely has no such kind."""
         why = self.denied
-        return None if not why or why.startswith("the API server has no ") else why
+        return why if self._informer.forbidden else None
 
     def current(self) -> list[T]:
         """Leaves out what is malformed. Raises Fault unless the server has given a list."""
@@ -95,7 +95,7 @@ class Mirror(Generic[T]):
         self.objects.pop(obj.key, None)
         self._changed()
 
-    def unavailable(self, why: str) -> None:
+    def unavailable(self, why: str, forbidden: bool) -> None:
         self.replace(())
 
 

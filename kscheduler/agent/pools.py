@@ -10,9 +10,9 @@ from kscheduler.agent.coverage import kubelet_uid
 from kscheduler.agent.faults import Fault
 from kscheduler.agent.hardware import Hardware
 from kscheduler.api import koordinator
+from kscheduler.api.annotations import AnnotationError
 from kscheduler.api.cpulist import format_cpulist, parse_cpulist
 from kscheduler.api.koordinator import (
-    AnnotationError,
     PodCPUAlloc,
     Reservation,
     ResourceStatus,

@@ -10,6 +10,7 @@ from kscheduler.api.agent_report import DISTRIBUTE_CPUS, FULL_PCPUS_ONLY, PREFER
 from kscheduler.api.cpulist import parse_cpulist
 from kscheduler.api.meta import Part
 from kscheduler.api.quantity import CPU, Quantity, amount
+from kscheduler.api.topology import LEGACY_POLICIES, LEGACY_SCOPES
 from kscheduler.config.documents import Limits, read_documents
 from kscheduler.config.errors import ConfigError
 
@@ -25,11 +26,6 @@ _GATES = {
     "PodLevelResourceManagers": False,
     "InPlacePodVerticalScalingExclusiveCPUs": False,
     "InPlacePodVerticalScalingExclusiveMemory": False,
-}
-_LEGACY_POLICIES = {
-    "single-numa-node": "SingleNUMANode",
-    "restricted": "Restricted",
-    "best-effort": "BestEffort",
 }
 
 
@@ -70,8 +66,8 @@ class KubeletSettings(Part, frozen=True):
     @property
     def legacy_policy(self) -> str:
         """The value for a topology object's `topologyPolicies`."""
-        if policy := _LEGACY_POLICIES.get(self.topology_manager_policy):
-            return f"{policy}{self.topology_manager_scope.capitalize()}Level"
+        if policy := LEGACY_POLICIES.get(self.topology_manager_policy):
+            return policy + LEGACY_SCOPES.get(self.topology_manager_scope, "")
         return "None"
 
     @property

@@ -10,8 +10,8 @@ added within a version, so readers ignore those that they do not know.
 
 import msgspec
 
+from kscheduler.api.annotations import Annotation
 from kscheduler.api.cpulist import parse_cpulist
-from kscheduler.api.koordinator import Annotation
 from kscheduler.api.meta import Part
 
 VERSION = 1

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from kscheduler.api.annotations import Annotation, AnnotationError
 from kscheduler.api.containers import Container
-from kscheduler.api.koordinator import Annotation, AnnotationError
 from kscheduler.api.meta import Kind, Object, Part, object_key
 from kscheduler.api.pod import Pod
 from kscheduler.api.quantity import Quantity

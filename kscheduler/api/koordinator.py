@@ -3,14 +3,10 @@
 Each JSON annotation is declared once, as an `Annotation` that reads and writes its typed form.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Generic, TypeVar
-
 import msgspec
 
 from kscheduler.api import node
+from kscheduler.api.annotations import Annotation
 from kscheduler.api.cpulist import parse_cpulist
 from kscheduler.api.meta import Part
 from kscheduler.api.quantity import Quantity, amounts
@@ -24,45 +20,6 @@ CPU_BIND_POLICY = "node.koordinator.sh/cpu-bind-policy"
 NUMA_ALLOCATE_STRATEGY = "node.koordinator.sh/numa-allocate-strategy"
 NUMA_TOPOLOGY_POLICY = "node.koordinator.sh/numa-topology-policy"
 ENABLE_NUMA_RESERVATION = "node.koordinator.sh/enable-numa-reservation"
-
-T = TypeVar("T")
-
-
-class AnnotationError(ValueError):
-    """Its text names the key and the fault."""
-
-    def __init__(self, key: str, fault: object) -> None:
-        super().__init__(f"annotation {key} is malformed: {fault}")
-
-
-@dataclass(frozen=True)
-class Annotation(Generic[T]):
-    """An annotation that holds JSON. `empty` is what its absence, or `null`, stands for."""
-
-    key: str
-    form: object  # The type T, as msgspec takes it.
-    empty: T
-
-    def read(self, annotations: Mapping[str, str]) -> T:
-        """Raises AnnotationError, also for a bad CPU list or quantity inside."""
-        text = annotations.get(self.key)
-        return self.empty if text is None else self.parse(text)
-
-    def parse(self, text: str) -> T:
-        try:
-            value = self._decoder.decode(text)
-        except (msgspec.DecodeError, RecursionError) as fault:
-            raise AnnotationError(self.key, fault) from None
-        return self.empty if value is None else value
-
-    def write(self, value: T) -> dict[str, str]:
-        """The annotation as compact JSON, with the fields that have their default left out."""
-        return {self.key: msgspec.json.encode(value).decode()}
-
-    @cached_property
-    def _decoder(self) -> "msgspec.json.Decoder[T | None]":
-        return msgspec.json.Decoder(self.form | None)  # type: ignore[operator]
-
 
 _NAMES = {
     "required_policy": "requiredCPUBindPolicy",

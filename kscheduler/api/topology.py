@@ -5,6 +5,14 @@ from functools import lru_cache
 from kscheduler.api.meta import Kind, Object, Part
 from kscheduler.api.quantity import Quantity
 
+# How `topologyPolicies` spells each policy and scope.
+LEGACY_POLICIES = {
+    "single-numa-node": "SingleNUMANode",
+    "restricted": "Restricted",
+    "best-effort": "BestEffort",
+}
+LEGACY_SCOPES = {"container": "ContainerLevel", "pod": "PodLevel"}
+
 
 class Attribute(Part, frozen=True):
     name: str

@@ -68,5 +68,5 @@ class Sink(Protocol[T_in]):
     def remove(self, obj: T_in | Malformed) -> None:
         """An object was deleted. This is its last state."""
 
-    def unavailable(self, why: str) -> None:
+    def unavailable(self, why: str, forbidden: bool) -> None:
         """The server has no such kind, or forbids us to read it. `replace` may follow later."""

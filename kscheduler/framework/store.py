@@ -15,6 +15,7 @@ class Store(Generic[T]):
         self.objects: dict[str, T] = {}
         self.malformed: dict[str, Malformed] = {}
         self.unavailable = ""  # Why the kind cannot be read: absent or forbidden. Empty if it can.
+        self.forbidden = False  # Whether it may have objects that we are not allowed to see.
         self.version = 0  # Grows with every change.
 
     def get(self, name: str, namespace: str = "") -> T | None:

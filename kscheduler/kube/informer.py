@@ -36,6 +36,7 @@ class Informer(Generic[T]):
         self.kind = kind
         self.synced = asyncio.Event()
         self.unavailable: str | None = None
+        self.forbidden = False  # Of a kind that is unavailable: whether it exists all the same.
         self._client, self._sink = client, sink
         self._selector = {"fieldSelector": fields} if fields else {}
         self._version = ""  # Where to resume watching; empty if a list must come first.
@@ -142,8 +143,9 @@ class Informer(Generic[T]):
         if self.unavailable is None:
             resource = f"{self.kind.plural}.{self.kind.group}".rstrip(".")
             absent = f"the API server has no {resource}"
-            self.unavailable = absent if error.code == 404 else str(error)
-            level = logging.INFO if error.code == 404 else logging.WARNING
+            self.forbidden = error.code != 404
+            self.unavailable = str(error) if self.forbidden else absent
+            level = logging.WARNING if self.forbidden else logging.INFO
             log.log(level, "Doing without %s for now: %s", self.kind.plural, self.unavailable)
-            self._deliver(self._sink.unavailable, self.unavailable)
+            self._deliver(lambda why: self._sink.unavailable(why, self.forbidden), self.unavailable)
             self.synced.set()

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 _WRITERS = 8
 _TRIES = 6
+_PASSING = (403, 429)  # A server that has just started forbids everything for a moment.
 
 
 class Waiting(NamedTuple):
@@ -77,7 +78,7 @@ class Conditions:
                 return
             except ApiError as error:
                 stale, problem = error.code == 409, error
-                if not (stale or error.outcome_unknown or error.code == 429):
+                if not (stale or error.outcome_unknown or error.code in _PASSING):
                     break
                 await asyncio.sleep(0 if stale else 0.1 * 2**tried)
         self._wanted.pop(uid, None)  # So that the next attempt writes again.

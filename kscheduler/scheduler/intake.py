@@ -8,6 +8,7 @@ from kscheduler.api.node import NODE, Node
 from kscheduler.api.pod import POD, Pod
 from kscheduler.framework.changes import PENDING_POD, Action, Change
 from kscheduler.framework.client import Sink
+from kscheduler.numa.ledger.placement import stored_order
 from kscheduler.scheduler.parts import Parts
 
 
@@ -21,7 +22,7 @@ class _Objects:
         self._store = parts.cache.stores[kind]
 
     def replace(self, objects: Sequence[Object]) -> None:
-        self._store.unavailable = ""
+        self._store.unavailable, self._store.forbidden = "", False
         self._keep_only(objects)
         for obj in objects:
             self.put(obj)
@@ -34,8 +35,8 @@ class _Objects:
     def remove(self, obj: Object) -> None:
         self._parts.cache.remove_object(self._kind, obj.key)
 
-    def unavailable(self, why: str) -> None:
-        self._store.unavailable = why
+    def unavailable(self, why: str, forbidden: bool) -> None:
+        self._store.unavailable, self._store.forbidden = why, forbidden
         self._keep_only(())
 
     def _keep_only(self, objects: Sequence[Object]) -> None:
@@ -49,7 +50,7 @@ class _Required:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
 
-    def unavailable(self, why: str) -> None:
+    def unavailable(self, why: str, forbidden: bool) -> None:
         self._parts.notices.notice(f"scheduling on what was last seen: {why}")
 
 
@@ -133,9 +134,11 @@ def _checked(obj: Any, *derived: str) -> Any:
     return obj
 
 
-def _arrival(pod: Pod | Malformed) -> tuple[bool, str, int, str]:
+def _arrival(pod: Pod | Malformed) -> tuple[bool, str, int, int, str]:
     """The best guess at the order of binding, or of creation. A list is in order of name."""
-    bound = isinstance(pod, Pod) and bool(pod.node_name)
-    scheduled = pod.condition("PodScheduled") if isinstance(pod, Pod) and bound else None
-    time = (scheduled and scheduled.last_transition_time) or pod.metadata.creation_timestamp or ""
-    return not bound, time, len(pod.metadata.resource_version), pod.metadata.resource_version
+    time, version = pod.metadata.creation_timestamp or "", pod.metadata.resource_version
+    if not (isinstance(pod, Pod) and pod.node_name):
+        return True, time, 0, len(version), version
+    if scheduled := pod.condition("PodScheduled"):
+        time = scheduled.last_transition_time or time
+    return False, time, stored_order(pod), len(version), version

@@ -53,7 +53,8 @@ class OfflineCluster:
         reasons = unavailable if isinstance(unavailable, Mapping) else {}
         for kind, sink in self.scheduler.sinks.items():
             if kind in absent:
-                sink.unavailable(reasons.get(kind) or f"the cluster has no {kind.plural}")
+                denial = reasons.get(kind)
+                sink.unavailable(denial or f"the cluster has no {kind.plural}", bool(denial))
             else:
                 sink.replace(list(self.objects[kind].values()))
 

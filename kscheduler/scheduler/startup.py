@@ -35,12 +35,12 @@ class _Gate:
         self.ready = False
         self._sink, self._required, self._listed = sink, required, listed
         self._held: dict[str, Object] | None = {}
-        self._why = ""
+        self._why: tuple[str, bool] | None = None
 
     def open(self) -> None:
         held, self._held = self._held or {}, None
         if self._why:
-            self._sink.unavailable(self._why)
+            self._sink.unavailable(*self._why)
         else:
             self._sink.replace(list(held.values()))
 
@@ -48,7 +48,7 @@ class _Gate:
         if self._held is None:
             self._sink.replace(objects)
         else:
-            self._held, self._why, self.ready = {obj.key: obj for obj in objects}, "", True
+            self._held, self._why, self.ready = {obj.key: obj for obj in objects}, None, True
             self._listed()
 
     def put(self, obj: Object) -> None:
@@ -63,9 +63,9 @@ class _Gate:
         else:
             self._held.pop(obj.key, None)
 
-    def unavailable(self, why: str) -> None:
+    def unavailable(self, why: str, forbidden: bool) -> None:
         if self._held is None:
-            self._sink.unavailable(why)
+            self._sink.unavailable(why, forbidden)
         elif not self._required:
-            self._why, self.ready = why, True
+            self._why, self.ready = (why, forbidden), True
             self._listed()

@@ -6,6 +6,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from kscheduler.api.annotations import AnnotationError
 from kscheduler.api.katalyst import (
     BASELINE_SENTINEL,
     Indicator,
@@ -13,7 +14,7 @@ from kscheduler.api.katalyst import (
     dedication,
     profile_key,
 )
-from kscheduler.api.koordinator import RESOURCE_STATUS, AnnotationError
+from kscheduler.api.koordinator import RESOURCE_STATUS
 from kscheduler.api.meta import Malformed, seconds
 from kscheduler.api.pod import Pod
 from kscheduler.numa.katalyst.outlook import uses_by_pod

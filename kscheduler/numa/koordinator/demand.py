@@ -8,13 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from kscheduler.api import alignment
+from kscheduler.api.annotations import AnnotationError
 from kscheduler.api.katalyst import dedication
 from kscheduler.api.koordinator import (
     NUMA_TOPOLOGY_SPEC,
     PRIORITY_CLASS,
     QOS_CLASS,
     RESOURCE_SPEC,
-    AnnotationError,
     ResourceSpec,
 )
 from kscheduler.api.pod import Pod

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 
 from kscheduler.api import koordinator as keys
-from kscheduler.api.koordinator import Annotation, AnnotationError
+from kscheduler.api.annotations import Annotation, AnnotationError
 from kscheduler.api.node import Node
 from kscheduler.api.quantity import CPU, LARGEST, amount
 from kscheduler.api.topology import Topology, Zone

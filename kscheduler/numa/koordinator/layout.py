@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from kscheduler.api.annotations import AnnotationError
 from kscheduler.api.cpulist import MAX_CPU_ID, parse_cpulist
-from kscheduler.api.koordinator import CPU_TOPOLOGY, AnnotationError
+from kscheduler.api.koordinator import CPU_TOPOLOGY
 from kscheduler.numa.bits import mask_of
 from kscheduler.numa.machine import Cpu, cpu_layout
 

@@ -7,15 +7,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from kscheduler.api.annotations import AnnotationError
 from kscheduler.api.cpulist import format_cpulist
 from kscheduler.api.katalyst import dedication
-from kscheduler.api.koordinator import (
-    RESOURCE_SPEC,
-    RESOURCE_STATUS,
-    AnnotationError,
-    ResourceStatus,
-    ZoneResources,
-)
+from kscheduler.api.koordinator import RESOURCE_SPEC, RESOURCE_STATUS, ResourceStatus, ZoneResources
 from kscheduler.api.pod import Pod
 from kscheduler.api.quantity import CPU, Amounts, amounts, render
 from kscheduler.numa.bits import members

@@ -7,8 +7,8 @@ leave held, and which zones share memory blocks.
 from collections.abc import Iterable
 from functools import lru_cache
 
+from kscheduler.api.annotations import Annotation
 from kscheduler.api.cpulist import format_cpulist, parse_cpulist
-from kscheduler.api.koordinator import Annotation
 from kscheduler.api.meta import Part
 from kscheduler.api.pod import Pod
 from kscheduler.numa.bits import mask_of, members
@@ -40,6 +40,7 @@ class StoredPlacement(Part, frozen=True):
     uid: str
     node: str
     options: tuple[Option, ...]  # Every outcome still possible, the likeliest first.
+    order: int = 0  # Grows with each Bind to a node. The server keeps the time in whole seconds.
 
 
 PLACEMENT: Annotation[StoredPlacement | None] = Annotation(
@@ -48,10 +49,10 @@ PLACEMENT: Annotation[StoredPlacement | None] = Annotation(
 
 
 def annotation(
-    kubelet: Kubelet, uid: str, node: str, holdings: Iterable[Holding]
+    kubelet: Kubelet, uid: str, node: str, holdings: Iterable[Holding], order: int = 0
 ) -> dict[str, str]:
     options = tuple(_option(kubelet, holding) for holding in holdings)[:MOST_OPTIONS]
-    return PLACEMENT.write(StoredPlacement(VERSION, uid, node, options))
+    return PLACEMENT.write(StoredPlacement(VERSION, uid, node, options, order))
 
 
 def stored_zones(pod: Pod) -> list[tuple[int, ...]]:
@@ -60,14 +61,24 @@ def stored_zones(pod: Pod) -> list[tuple[int, ...]]:
     return list(dict.fromkeys(option.zones for option in options))
 
 
+def stored_order(pod: Pod) -> int:
+    stored = _stored(pod.annotations.get(PLACEMENT.key, ""), pod.uid, pod.node_name)
+    return stored.order if stored else 0
+
+
 def _options(text: str, uid: str, node: str) -> tuple[Option, ...]:
+    stored = _stored(text, uid, node)
+    return stored.options[:MOST_OPTIONS] if stored else ()
+
+
+def _stored(text: str, uid: str, node: str) -> StoredPlacement | None:
     """None if the text is malformed, or is of another version, pod or node."""
     try:
         stored = PLACEMENT.parse(text) if text else None
     except ValueError:
-        return ()
+        return None
     ours = stored and (stored.version, stored.uid, stored.node) == (VERSION, uid, node)
-    return stored.options[:MOST_OPTIONS] if stored and ours else ()
+    return stored if ours else None
 
 
 def stored_holdings(kubelet: Kubelet, text: str, uid: str, node: str) -> tuple[Holding, ...]:

@@ -3,7 +3,7 @@
 from kscheduler.api.agent_report import DISTRIBUTE_CPUS, FULL_PCPUS_ONLY, PREFER_CLOSEST
 from kscheduler.api.node import Node
 from kscheduler.api.quantity import is_extended
-from kscheduler.api.topology import Topology
+from kscheduler.api.topology import LEGACY_POLICIES, LEGACY_SCOPES, Topology
 from kscheduler.numa.kubelet import node as model
 from kscheduler.numa.ledger.report import Stated
 
@@ -21,16 +21,8 @@ _SWITCH = {"true": True, "false": False}
 
 _LEGACY = {
     prefix + suffix: (policy, scope)
-    for prefix, policy in (
-        ("SingleNUMANode", model.SINGLE_NUMA_NODE),
-        ("Restricted", model.RESTRICTED),
-        ("BestEffort", model.BEST_EFFORT),
-    )
-    for suffix, scope in (
-        ("", model.CONTAINER_SCOPE),
-        ("ContainerLevel", model.CONTAINER_SCOPE),
-        ("PodLevel", model.POD_SCOPE),
-    )
+    for policy, prefix in LEGACY_POLICIES.items()
+    for scope, suffix in ((model.CONTAINER_SCOPE, ""), *LEGACY_SCOPES.items())
 }
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from prometheus_client.core import GaugeMetricFamily
 
-from kscheduler.api.koordinator import NUMA_TOPOLOGY_POLICY, RESOURCE_SPEC, AnnotationError
+from kscheduler.api.annotations import AnnotationError
+from kscheduler.api.koordinator import NUMA_TOPOLOGY_POLICY, RESOURCE_SPEC
 from kscheduler.api.node import NODE
 from kscheduler.api.pod import POD, Pod
 from kscheduler.api.topology import TOPOLOGY

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Iterable
 
 from prometheus_client import Metric
 
+from kscheduler.api.annotations import AnnotationError
 from kscheduler.api.katalyst import dedication
-from kscheduler.api.koordinator import RESOURCE_STATUS, AnnotationError
+from kscheduler.api.koordinator import RESOURCE_STATUS
 from kscheduler.api.node import NODE
 from kscheduler.api.pod import POD, Pod
 from kscheduler.api.topology import TOPOLOGY

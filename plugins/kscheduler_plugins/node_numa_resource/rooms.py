@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from kscheduler.api.annotations import AnnotationError
 from kscheduler.api.katalyst import CUSTOM_NODE_RESOURCE
-from kscheduler.api.koordinator import AnnotationError
 from kscheduler.api.node import Node
 from kscheduler.api.pod import POD, Pod
 from kscheduler.api.quantity import CPU

@@ -1,5 +1,6 @@
 """Places a pod only where the kubelet will admit it, and prefers the nodes that align it best."""
 
+import time
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
@@ -213,7 +214,9 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
         report = node.memory(HISTORY).report
         if report and any(map(any, ruling.holdings)):
             kubelet = report.kubelet
-            state.annotations |= placement.annotation(kubelet, pod.uid, node.name, ruling.holdings)
+            state.annotations |= placement.annotation(
+                kubelet, pod.uid, node.name, ruling.holdings, order=time.time_ns() // 1000
+            )
             state.zones = state.zones or kubelet.ids(ruling.holdings[0].zones(kubelet))
             state.bind_in_order = True
 

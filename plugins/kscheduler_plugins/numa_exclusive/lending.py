@@ -53,6 +53,6 @@ class Lending:
 
     def _profile(self, key: str) -> ServiceProfile | Malformed | None:
         store = self._handle.store(SERVICE_PROFILE)
-        if "forbidden" in store.unavailable.lower():  # Unlike a missing CRD, this hides profiles.
+        if store.forbidden:  # Unlike a missing CRD, this hides profiles.
             return Malformed(error=store.unavailable)
         return store.objects.get(key) or store.malformed.get(key)

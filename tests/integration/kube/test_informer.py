@@ -31,7 +31,7 @@ class Mirror:
     def remove(self, obj):
         del self.objects[obj.name]
 
-    def unavailable(self, why):
+    def unavailable(self, why, forbidden):
         self.denials.append(why)
 
     def wait_for(self, *names):

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import kscheduler.api
 from kscheduler.api import quantity
+from kscheduler.api.annotations import Annotation, AnnotationError
 from kscheduler.api.cpulist import MAX_CPU_ID, format_cpulist, parse_cpulist
-from kscheduler.api.koordinator import Annotation, AnnotationError
 from kscheduler.api.selectors import LabelSelector, NodeSelector, Requirement, matches
 from tests.shapes import shaped_like, texts
 

@@ -112,6 +112,11 @@ def test_a_restart_with_pods_in_flight_keeps_their_zones():
     assert free(h, "a") == free(restarted(h), "a") == [1, 2]
 
 
+def test_a_restart_recovers_the_order_of_pods_bound_within_a_second():
+    h = cluster(machine("a", *EMPTY), [pinned(name, 2) for name in "zyx"]).settle()
+    assert [pod.name for pod in restarted(h).info("a").pods] == ["z", "y", "x"]
+
+
 def test_a_copy_of_the_annotation_on_another_pod_is_ignored():
     h = cluster(machine("a", *left(2, 8)), pinned("p", 4)).settle()
     copy = running("copy", 2, on="a", annotations=h.get("Pod", "p").annotations) | {"status": {}}

@@ -33,8 +33,9 @@ def books(kubelet, state):
 def is_followed(ledger, info):
     """Whether the ledger means to list every state.
 
-    Under the policy none it does not follow which devices are picked. Under best-effort, wide pods
-    in flight at a restart may be placed otherwise than their annotations say, until a report.
+    Under the policy none it does not follow which devices are picked. Under best-effort, a wide
+    pod may have more possible places than its annotation lists, so a restart loses some of them
+    until the next report.
     """
     if ledger.kubelet.policy == "best-effort":
         tenants = info.memory(HISTORY).tenants

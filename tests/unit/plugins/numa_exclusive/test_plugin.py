@@ -86,7 +86,7 @@ def test_profiles_that_we_may_not_read_are_not_taken_for_absent():
     cluster = harness(*koordlet.machine("n"), pod, unavailable=absent, enableReclaim=True)
     assert exported(cluster) == {("n", "0"): "reclaimable"}
 
-    cluster.scheduler.sinks[keys.SERVICE_PROFILE].unavailable("the list is forbidden")
+    cluster.scheduler.sinks[keys.SERVICE_PROFILE].unavailable("the list is forbidden", True)
 
     assert exported(cluster) == {("n", "0"): "non-reclaim"}
 
