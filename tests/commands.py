@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import math
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
@@ -44,6 +45,7 @@ def kscheduler(*words, progress_every=math.inf):
         redirect_stdout(io.StringIO()) as out,
         redirect_stderr(io.StringIO()) as err,
         patch.object(terminal, "PROGRESS_SECONDS", progress_every),
+        patch.object(logging.root, "handlers", []),  # As in a process of its own.
     ):
         status = main([str(word) for word in words])
     return Ran(status, out.getvalue(), err.getvalue())

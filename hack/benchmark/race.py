@@ -40,7 +40,7 @@ def race(workload: Workload, rounds: int, seconds: float) -> dict[str, Run]:
     with stage.staged(workload) as plane:
         for _ in range(rounds):
             for which, own in runs.items():
-                stage.reset(plane, workload)
+                stage.reset(plane)
                 own.append(_run(plane, which, workload, seconds))
                 print(f"  {which}: {[round(x, 2) for x in own[-1]]}", file=sys.stderr)
     return {which: Run(*map(median, zip(*own, strict=True))) for which, own in runs.items()}

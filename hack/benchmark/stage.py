@@ -25,24 +25,19 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 @contextmanager
 def staged(workload: Workload) -> Iterator[ControlPlane]:
-    """With all but the pending pods."""
     with control_plane(Options(custom_kinds=(TOPOLOGY, POD_GROUP))) as plane:
         plane.api.create_all(workload.nodes + workload.others)
         store_pods(plane, workload.running)
+        plane.api.create_all(workload.pending)
         plane.keep()
         yield plane
 
 
-def reset(plane: ControlPlane, workload: Workload) -> None:
-    """Undo the last run, and create the pending pods."""
+def reset(plane: ControlPlane) -> None:
+    """Undo the last run."""
     plane.wipe()
-    stored = plane.etcd.stored_keys()
-    store_pods(plane, (pod for pod in workload.running if etcd_key(pod) not in stored))
-    plane.api.create_all(workload.pending)
-
-
-def etcd_key(pod: Json) -> str:
-    return f"/registry/pods/default/{pod['metadata']['name']}"
+    for kind in ("Pod", "NodeResourceTopology"):  # A list waits for the server's cache to catch up.
+        plane.api.items(kind, labels="nothing")
 
 
 def store_pods(plane: ControlPlane, pods: Iterable[Json]) -> None:
@@ -50,7 +45,8 @@ def store_pods(plane: ControlPlane, pods: Iterable[Json]) -> None:
     for pod in pods:
         stamp = {"uid": str(uuid.uuid4()), "creationTimestamp": "2025-01-01T00:00:00Z"}
         stored = pod | {"metadata": pod["metadata"] | stamp}
-        plane.etcd.put(etcd_key(pod), json.dumps(stored).encode())
+        key = f"/registry/pods/default/{pod['metadata']['name']}"
+        plane.etcd.put(key, json.dumps(stored).encode())
 
 
 def start(plane: ControlPlane, which: str, workload: Workload) -> tuple[Process, int]:
