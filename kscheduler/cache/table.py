@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,8 +31,9 @@ class NodeTable(Cluster):
         self._rows: Rows = np.arange(0)
         self._changes = Journal()
         self._node_changes = Journal()  # Of Node objects alone.
-        self._columns: LRUCache[Column, StoredColumn] = LRUCache(256)
-        self._categories: LRUCache[Category[Any], StoredCategory[Any]] = LRUCache(128)
+        # These two are asked dozens of times a cycle, and functools' cache is written in C.
+        self._columns = lru_cache(256)(self._new_column)
+        self._categories = lru_cache(128)(partial(StoredCategory, journal=self._node_changes))
         self._memos: LRUCache[Hashable, Any] = LRUCache(512)
         self._indexes: LRUCache[PodIndex[Any], Filed] = LRUCache(64)
 
@@ -63,12 +65,10 @@ class NodeTable(Cluster):
         return self._changes.stamps[: len(self._infos)]
 
     def column(self, column: Column) -> NDArray[Any]:
-        try:
-            stored = self._columns[column]
-        except KeyError:
-            journal = self._node_changes if column.static else self._changes
-            stored = self._columns[column] = StoredColumn(column, journal)
-        return stored.current(self, self._infos)
+        return self._columns(column).current(self, self._infos)
+
+    def _new_column(self, column: Column) -> StoredColumn:
+        return StoredColumn(column, self._node_changes if column.static else self._changes)
 
     def column_at(self, column: Column, rows: Rows) -> NDArray[Any]:
         # From the array behind the view: `take` would first copy all of a grid's view.
@@ -76,10 +76,7 @@ class NodeTable(Cluster):
         return backing.take(rows, axis=-1)
 
     def coded(self, category: Category[H]) -> Coded[H]:
-        try:
-            stored = self._categories[category]
-        except KeyError:
-            stored = self._categories[category] = StoredCategory(category, self._node_changes)
+        stored: StoredCategory[H] = self._categories(category)
         return stored.current(self, self._infos)
 
     def memo(self, key: Hashable, compute: Callable[[Cluster], T]) -> T:

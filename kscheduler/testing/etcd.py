@@ -67,10 +67,17 @@ class Etcd(Process):
         self._call("compaction", {"revision": revision})
 
     def _entries(self, *, keys_only: bool) -> dict[str, dict[str, str]]:
-        everything = {"key": _encode("/registry/"), "range_end": _encode("/registry0")}
-        entries = self._call("range", {**everything, "keys_only": keys_only})["kvs"]
-        by_key = {base64.b64decode(entry["key"]).decode(): entry for entry in entries}
-        return {key: entry for key, entry in by_key.items() if not key.startswith(_SERVERS_OWN)}
+        """In pages, since etcd's HTTP gateway passes 4 MiB at most."""
+        query = {"range_end": _encode("/registry0"), "keys_only": keys_only}
+        entries, start = {}, "/registry/"
+        while True:
+            page = {"key": _encode(start), "limit": 10000 if keys_only else 300}
+            answer = self._call("range", query | page)
+            for entry in answer["kvs"]:
+                entries[key := base64.b64decode(entry["key"]).decode()] = entry
+            if not answer.get("more"):
+                return {k: entry for k, entry in entries.items() if not k.startswith(_SERVERS_OWN)}
+            start = key + "\0"
 
     def _call(self, method: str, request: object) -> Any:
         with closing(http.client.HTTPConnection(LOOPBACK, self._port, PATIENCE)) as connection:
