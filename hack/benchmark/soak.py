@@ -20,7 +20,7 @@ def soak(pods: int) -> Iterator[tuple[int, float]]:
                     pod["metadata"]["name"] = f"pod-{total + index}"
                     pod["metadata"]["labels"] = {"app": f"app-{(total + index) // 50}"}
                     pod["status"] = {"phase": "Pending"}
-                stage.store_pods(plane, batch)
+                stage.store(plane, batch)
                 scheduler.wait_until(lambda total=total: binds.count >= total, "the binds", 600)
                 plane.wipe()
                 plane.etcd.compact()

@@ -20,14 +20,19 @@ from kscheduler.testing.process import LOOPBACK, Process, free_ports
 OURS, PEER = "kscheduler", "kube-scheduler"
 
 _PODS = "/api/v1/namespaces/default/pods"
+_FOLDERS = {
+    "Node": "minions",
+    "Pod": "pods/default",
+    TOPOLOGY.name: f"{TOPOLOGY.group}/{TOPOLOGY.plural}",
+    POD_GROUP.name: f"{POD_GROUP.group}/{POD_GROUP.plural}/default",
+}
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 @contextmanager
 def staged(workload: Workload) -> Iterator[ControlPlane]:
     with control_plane(Options(custom_kinds=(TOPOLOGY, POD_GROUP))) as plane:
-        plane.api.create_all(workload.nodes + workload.others)
-        store_pods(plane, workload.running)
+        store(plane, workload.nodes + workload.others + workload.running)
         plane.api.create_all(workload.pending)
         plane.keep()
         yield plane
@@ -40,13 +45,13 @@ def reset(plane: ControlPlane) -> None:
         plane.api.items(kind, labels="nothing")
 
 
-def store_pods(plane: ControlPlane, pods: Iterable[Json]) -> None:
-    """Straight into etcd: the API server would take ten times as long, and drop their status."""
-    for pod in pods:
+def store(plane: ControlPlane, manifests: Iterable[Json]) -> None:
+    """Straight into etcd: the API server would take far longer, and drop a pod's status."""
+    for manifest in manifests:
         stamp = {"uid": str(uuid.uuid4()), "creationTimestamp": "2025-01-01T00:00:00Z"}
-        stored = pod | {"metadata": pod["metadata"] | stamp}
-        key = f"/registry/pods/default/{pod['metadata']['name']}"
-        plane.etcd.put(key, json.dumps(stored).encode())
+        metadata = manifest["metadata"] | stamp
+        key = f"/registry/{_FOLDERS[manifest['kind']]}/{metadata['name']}"
+        plane.etcd.put(key, json.dumps(manifest | {"metadata": metadata}).encode())
 
 
 def start(plane: ControlPlane, which: str, workload: Workload) -> tuple[Process, int]:
@@ -71,6 +76,7 @@ class Binds:
 
     def __init__(self, plane: ControlPlane) -> None:
         self.count = 0
+        self.begun = False  # Whether any pod has been bound, or marked for eviction.
         self._plane, self._closed = plane, False
         self._version = plane.api.request("GET", f"{_PODS}?limit=1")["metadata"]["resourceVersion"]
         threading.Thread(target=self._follow, daemon=True).start()
@@ -95,4 +101,5 @@ class Binds:
                     return
                 event = json.loads(line)
                 self._version = event["object"]["metadata"]["resourceVersion"]
+                self.begun = True
                 self.count += event["type"] == "ADDED"
