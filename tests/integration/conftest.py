@@ -13,6 +13,12 @@ from tests.shared import ROOT
 _ACCESS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 
 
+@pytest.fixture
+def since_1_34(cluster):
+    if cluster.version < (1, 34):
+        pytest.skip("this compares us with what Kubernetes has done since 1.34")
+
+
 @pytest.fixture(scope="session")
 def chart_token(control_plane):
     for manifest in yaml.safe_load_all((ROOT / "config/kscheduler.yaml").read_text()):

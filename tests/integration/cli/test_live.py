@@ -103,7 +103,7 @@ def test_the_running_scheduler_serves_the_same_explanation(
             assert raised.value.code == code
 
 
-def test_pods_are_defaulted_as_the_api_server_does_it(api, tmp_path):
+def test_pods_are_defaulted_as_the_api_server_does_it(since_1_34, api, tmp_path):
     limit = {"type": "Container", "max": {"memory": "4Gi"}, "defaultRequest": {"cpu": "250m"}}
     policies = [
         {

@@ -7,10 +7,14 @@ import os
 from functools import partial
 from random import Random
 
+import pytest
+
 from tests.harness import profile
 from tests.integration.differential import random_pods, random_storage
 from tests.integration.differential.oracle import KubeScheduler, Mirror
 from tests.storage import EAGER, SELECTED_NODE, paired, provisioned
+
+pytestmark = pytest.mark.usefixtures("since_1_34")
 
 NODES = [f"n{i}" for i in range(8)]
 _CHANGING = ("Pod", "PersistentVolumeClaim", "PersistentVolume")
