@@ -47,7 +47,7 @@ def race(workload: Workload, rounds: int, seconds: float) -> dict[str, Run]:
 
 
 def _run(plane: ControlPlane, which: str, workload: Workload, seconds: float) -> Run:
-    """Figures per pod count from the first bind or eviction, until all are bound or the time is up."""
+    """Figures per pod count from the first bind or eviction, until all are bound or time is up."""
     wanted, probes = len(workload.pending) - workload.hopeless, [0.0]
     binds, began = stage.Binds(plane), time.monotonic()
     scheduler, port = stage.start(plane, which, workload)

@@ -37,7 +37,7 @@ class Cache:
 
     def pod(self, uid: str) -> Pod | None:
         info = self._homes.get(uid)
-        return info and (info.pod(uid) or info.finished[uid])
+        return (info.pod(uid) or info.finished[uid]) if info else None
 
     def is_assumed(self, uid: str) -> bool:
         return uid in self._homes and uid in self._homes[uid].assumed

@@ -63,6 +63,7 @@ class StoredCategory(Generic[H]):
     def __init__(self, category: Category[H], journal: Journal) -> None:
         self._category = category
         self._journal = journal
+        self._version: int
         self._start_over()
 
     def current(self, nodes: Nodes, infos: Sequence[NodeInfo]) -> Coded[H]:

@@ -72,7 +72,7 @@ def explain_named(scheduler: Scheduler, namespace: str, name: str) -> Explanatio
     pod = next(
         (p for pods in (waiting, placed) for p in pods if p.name == name and p.key == key), None
     )
-    return pod and explain(scheduler, parts.cache.pod(pod.uid) or pod)
+    return explain(scheduler, parts.cache.pod(pod.uid) or pod) if pod else None
 
 
 def explain(scheduler: Scheduler, pod: Pod) -> Explanation:
@@ -147,12 +147,12 @@ def _refusals(
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for refusal in diagnosis.refusals:
         groups[refusal.plugin, refusal.reason] += [nodes[r].name for r in refusal.rows.tolist()]
-    found = []
+    found: list[RefusedNodes] = []
     for (name, reason), names in sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0])):
         group = RefusedNodes(name, reason, sorted(names), {})
         plugin = pipeline.plugins.get(name)
-        filtered = isinstance(plugin, FilterPlugin) and not diagnosis.pre_filter
-        if filtered and len(found) < _GROUPS_WITH_DETAILS:
+        detailed = not diagnosis.pre_filter and len(found) < _GROUPS_WITH_DETAILS
+        if detailed and isinstance(plugin, FilterPlugin):
             for node in filter(None, map(nodes.find, group.nodes[:_DETAILS_A_GROUP])):
                 if detail := call_or(None, plugin.explain_node, state, pod, node):
                     group.details[node.name] = detail

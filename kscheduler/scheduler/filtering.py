@@ -125,7 +125,7 @@ class Screening:
         order, batch = doubtful.nonzero()[0], tier > doubtful
         if self._promise is not None and len(order) > LEAST_ASKED:
             order = order[np.argsort(self._promise[order])[::-1]]
-        passed = np.count_nonzero(batch)
+        passed = int(np.count_nonzero(batch))
         for asked, row in enumerate(order, 1):
             if self._settle(int(row)):
                 batch[row], passed = True, passed + 1

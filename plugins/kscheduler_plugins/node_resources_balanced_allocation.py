@@ -55,7 +55,8 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
         else:
             offered = np.array([usage.allocatable > 0 for usage in usages])
             deviation = _deviation(np.array(shares), offered)
-        return ((1 - deviation) * MAX_SCORE).astype(np.int64)
+        scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+        return scores
 
 
 def _deviation(shares: NDArray[np.float64], offered: Mask) -> NDArray[np.float64]:
@@ -67,4 +68,5 @@ def _deviation(shares: NDArray[np.float64], offered: Mask) -> NDArray[np.float64
     mean = shares.sum(axis=0) / count
     general = np.sqrt((((shares - mean) * offered) ** 2).sum(axis=0) / count)
     spread = shares.max(axis=0) - np.where(offered, shares, 1).min(axis=0)
-    return np.where(count == 2, spread / 2, general)
+    deviation: NDArray[np.float64] = np.where(count == 2, spread / 2, general)
+    return deviation

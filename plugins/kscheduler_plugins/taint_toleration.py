@@ -33,8 +33,9 @@ class TaintToleration(FilterPlugin, ScorePlugin):
         return Verdict.reject(tainted_mask(nodes, pod), reason, unresolvable=True)
 
     def explain_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> str | None:
-        taint = forbidding_taint(pod, node.node.spec.taints)
-        return taint and f"the pod does not tolerate {taint.key}={taint.value}:{taint.effect}"
+        if not (taint := forbidding_taint(pod, node.node.spec.taints)):
+            return None
+        return f"the pod does not tolerate {taint.key}={taint.value}:{taint.effect}"
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         def discouraging(taints: tuple[Taint, ...] | None) -> int:

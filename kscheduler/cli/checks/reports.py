@@ -69,7 +69,7 @@ def _read(node: Node, topology: Topology | Malformed | None) -> Reading:
     if isinstance(topology, Malformed):
         return Reading(node, fault=topology.error)
     try:
-        return Reading(node, topology and read_report(topology, stated(node)))
+        return Reading(node, read_report(topology, stated(node)) if topology else None)
     except ValueError as error:
         return Reading(node, fault=str(error))
 
@@ -149,7 +149,7 @@ def _settings(report: Report) -> Iterator[Finding]:
 
 
 def _devices(node: Node, report: Report, zoned: set[str]) -> Iterator[Finding]:
-    for name in filter(is_extended, node.capacity | node.allocatable):
+    for name in filter(is_extended, {**node.capacity, **node.allocatable}):
         healthy = node.allocatable.get(name, 0)
         if name not in report.kubelet.index and healthy:
             # Some devices have no zone. GPUs do, and so does whatever has one on another node.

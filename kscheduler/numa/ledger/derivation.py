@@ -4,7 +4,7 @@ It opens with the report, and replays in order what the report does not cover. E
 last result beside the report, so that one more pod costs one more admission.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from kscheduler.api.pod import Pod
@@ -125,7 +125,7 @@ def _newcomers(pods: Sequence[Pod], tick: int) -> list[Tenant]:
     return [tenant_of(pod, tick + 1 + at, witnessed=True) for at, pod in enumerate(pods)]
 
 
-def _memo(reading: Reading, name: str, key: Hashable, compute: Callable[[], T]) -> T:
+def _memo(reading: Reading, name: str, key: object, compute: Callable[[], T]) -> T:
     if (known := reading.memos.get(name)) is None or known[0] != key:
         known = reading.memos[name] = key, compute()
     value: T = known[1]

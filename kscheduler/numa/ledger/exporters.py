@@ -51,7 +51,8 @@ def _distances(zones: tuple[tuple[str, tuple[Cost, ...]], ...]) -> tuple[Counts,
 def read_exporter(topology: Topology, zones: Mapping[int, Zone], stated: Stated) -> Report:
     rows = [_row(zone.resources) for zone in zones.values()]
     capacity, healthy = dict(stated.capacity), dict(stated.healthy)
-    supplies, used, sick = [], [], []
+    supplies: list[Supply] = []
+    used, sick = [], []
     for name in sorted({name for row in rows for name in row}):
         total, usable, taken = zip(*[row.get(name, (0, 0, 0)) for row in rows], strict=True)
         if not any(total if is_extended(name) else usable):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate, islice, product
-from operator import add, or_
+from operator import add, attrgetter, or_
 from typing import NamedTuple
 
 from kscheduler.api.topology import Topology
@@ -56,7 +56,7 @@ def named_in(report: Report, tenants: Sequence[Tenant]) -> tuple[Tenant, ...]:
 
 def from_books(report: Report, covered: Sequence[Tenant], speculate: bool) -> Opening:
     assert report.books
-    key = (lambda t: t.uid) if report.reporter == AGENT else (lambda t: t.key)
+    key = attrgetter("uid" if report.reporter == AGENT else "key")
     listed = {key(tenant): tenant for tenant in covered}
     held, strangers = {}, []
     for name, pod in report.holders.items():

@@ -68,4 +68,5 @@ def by_shape(table: Ints, usages: list[ResourceUsage], size: int) -> Ints:
         scores = table[usage.percent(usage.used)]
         total += scores * usage.weight
         weights += (scores > 0) * usage.weight
-    return (2 * total + weights) // np.maximum(2 * weights, 1)
+    mean: Ints = (2 * total + weights) // np.maximum(2 * weights, 1)
+    return mean
