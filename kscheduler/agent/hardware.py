@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+
+from propcache import cached_property
 
 from kscheduler.agent.faults import Fault, reading
 from kscheduler.agent.host import Host

@@ -6,8 +6,9 @@ set again when the kubelet replaces a file or a folder.
 
 import os
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
+
+from propcache import cached_property
 
 from kscheduler.agent.faults import reading
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Generic, TypeVar
 
 import msgspec
+from propcache import cached_property
 
 LARGEST_TOTAL = 256 << 10
 

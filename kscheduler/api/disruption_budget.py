@@ -1,8 +1,7 @@
 """PodDisruptionBudgets."""
 
-from functools import cached_property
-
 import msgspec
+from propcache import cached_property
 
 from kscheduler.api.meta import Kind, Object, Part
 from kscheduler.api.pod import Pod

@@ -1,9 +1,10 @@
 """Nodes."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import msgspec
 from msgspec.structs import force_setattr
+from propcache import cached_property
 
 from kscheduler.api.affinity import Taint
 from kscheduler.api.cpulist import parse_cpulist

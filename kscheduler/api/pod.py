@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
+from propcache import cached_property
 
 from kscheduler.api import requests as accounting
 from kscheduler.api.affinity import Affinity, Taint, Toleration, TopologySpreadConstraint

@@ -1,8 +1,7 @@
 """Claims, persistent volumes, storage classes and what CSI drivers publish."""
 
-from functools import cached_property
-
 import msgspec
+from propcache import cached_property
 
 from kscheduler.api.meta import Kind, Object, Part, object_key
 from kscheduler.api.quantity import Quantity, parse

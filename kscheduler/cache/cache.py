@@ -87,6 +87,12 @@ class Cache:
                 self._changed(Change(POD, Action.DELETE, self._release(info, uid), pod, info))
             return
         confirmed = uid in info.assumed
+        if confirmed and self._is_as_assumed(info, pod):
+            self._sent.discard(uid)
+            assumed = info.assumed.pop(uid)
+            info.bound[uid] = pod
+            self._tell(Change(POD, Action.UPDATE, assumed, pod, info, confirmed), material=False)
+            return
         old = self._release(info, uid) if confirmed else info.bound.get(uid)
         if old and not confirmed:
             if _same(old, pod):
@@ -136,6 +142,16 @@ class Cache:
         if info := self.nodes.find(name):
             self._changed(Change(NODE, Action.TIMER, info.node, info.node, info))
 
+    def _is_as_assumed(self, info: NodeInfo, pod: Pod) -> bool:
+        """Whether its confirmation changes nothing that was computed about the node."""
+        assumed = next(iter(info.assumed.values()))
+        scheduled = replace(pod.status, conditions=assumed.status.conditions)
+        return (
+            _same(assumed, replace(pod, status=scheduled))
+            and all(condition.type == "PodScheduled" for condition in pod.status.conditions)
+            and not any(tracker.awaits_binds(info.memory(tracker)) for tracker in self.trackers)
+        )
+
     def _info(self, name: str) -> NodeInfo:
         if name not in self._infos:
             self._infos[name] = NodeInfo(name)
@@ -167,26 +183,34 @@ class Cache:
         if info := change.node:
             node_changed = change.kind is NODE and change.action is Action.UPDATE
             self.nodes.touch(info, node_changed=node_changed)
+        self._tell(change)
+
+    def _tell(self, change: Change, *, material: bool = True) -> None:
+        if info := change.node:
             for tracker in self.trackers:
-                self._track(tracker, change, info)
+                if self._track(tracker, change, info) and material:
+                    info.changed()  # The tracker may have derived something from the old memory.
             if info.row < 0 and not (info.pod_count or info.finished or info.objects):
                 del self._infos[info.name]
         self._announce(change)
 
-    def _track(self, tracker: Tracker[Any], change: Change, info: NodeInfo) -> None:
+    def _track(self, tracker: Tracker[Any], change: Change, info: NodeInfo) -> bool:
+        """Whether its memory has changed."""
+        before, now = info.memory(tracker), self._timers.now()
         try:
-            before, now = info.memory(tracker), self._timers.now()
             after = tracker.observe(before, change, info, now)
             if after is not before:
                 info.memories[tracker] = after
-                info.changed()  # The tracker may have derived something from the old memory.
-            elif change.action is not Action.TIMER:
-                return
-            deadline = tracker.deadline(after)
+            if after is not before or change.action is Action.TIMER:
+                self._set_timer(tracker, info, tracker.deadline(after), change)
         except Exception:
             log.exception("%s failed on the node %s", type(tracker).__name__, info.name)
-            return
-        if deadline is None or (deadline <= now and change.action is Action.TIMER):
+        return info.memory(tracker) is not before
+
+    def _set_timer(
+        self, tracker: Tracker[Any], info: NodeInfo, deadline: float | None, change: Change
+    ) -> None:
+        if deadline is None or (change.action is Action.TIMER and deadline <= self._timers.now()):
             self._timers.cancel((tracker, info.name))
         else:
             self._timers.set((tracker, info.name), deadline, partial(self.wake, info.name))

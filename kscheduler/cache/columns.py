@@ -21,42 +21,55 @@ class StoredColumn:
         self._column = column
         self._journal = journal
         self._version = 0
-        self._data = np.zeros((1, 0) if isinstance(column, Grid) else 0, column.dtype)
-        self._view = self._data[...]
+        self._adopt(np.zeros((1, 0) if isinstance(column, Grid) else 0, column.dtype))
 
     def current(self, nodes: Nodes, infos: Sequence[NodeInfo]) -> NDArray[Any]:
         if self._version != self._journal.version:
             self._refresh(nodes, infos)
         return self._view
 
+    def _adopt(self, data: NDArray[Any]) -> None:
+        self._data, self._view = data, data.view()
+        self._view.flags.writeable = False
+
     def _refresh(self, nodes: Nodes, infos: Sequence[NodeInfo]) -> None:
         size, only = len(infos), self._column.only
-        if (missing := self._journal.capacity - self._data.shape[-1]) > 0:
-            self._data = np.pad(self._data, [*[(0, 0)] * (self._data.ndim - 1), (0, missing)])
+        if size != self._data.shape[-1]:  # No spare room: a grid without gaps is faster to read.
+            kept = self._data[..., :size]
+            self._adopt(np.zeros((*kept.shape[:-1], size), kept.dtype))
+            self._data[..., : kept.shape[-1]] = kept
         rows: Collection[int]
         if only and len(holders := only(nodes)) < min(size, self._journal.version - self._version):
             self._data.fill(0)
             rows = [info.row for info in holders]
         else:
             rows = self._journal.since(self._version, size)
-        if self._data.ndim == 2:
-            self._write_grid(rows, infos)
-        elif len(rows) <= _FEW:
+        if len(rows) > _FEW:
+            self._write_many(list(rows), infos)
+        elif self._data.ndim == 1:
             for row in rows:
                 self._data[row] = self._column.read(infos[row])
         else:
-            self._data[list(rows)] = self._column.build([infos[row] for row in rows])
-        if self._view.base is not self._data or self._view.shape[-1] != size:
-            self._view = self._data[..., :size]
-            self._view.flags.writeable = False
+            for row in rows:
+                cell = self._column.read(infos[row])
+                padding = (0,) * self._slots_beyond(len(cell))
+                self._data[:, row] = (*cell, *padding)
         self._version = self._journal.version
 
-    def _write_grid(self, rows: Collection[int], infos: Sequence[NodeInfo]) -> None:
-        for row in rows:
-            cell = self._column.read(infos[row])
-            if (spare := len(self._data) - len(cell)) < 0:
-                self._data = np.pad(self._data, ((0, -spare), (0, 0)))
-            self._data[:, row] = (*cell, *(0,) * spare)
+    def _write_many(self, rows: list[int], infos: Sequence[NodeInfo]) -> None:
+        values = self._column.build([infos[row] for row in rows])
+        if values.ndim == 1:
+            self._data[rows] = values
+            return
+        if self._slots_beyond(len(values)):
+            self._data[len(values) :, rows] = 0
+        self._data[: len(values), rows] = values
+
+    def _slots_beyond(self, needed: int) -> int:
+        """Deepens the grid if it has too few."""
+        if (spare := len(self._data) - needed) < 0:
+            self._adopt(np.pad(self._data, ((0, -spare), (0, 0))))
+        return max(0, spare)
 
 
 class StoredCategory(Generic[H]):

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from kscheduler.api.pod import Pod
 from kscheduler.cache.columns import StoredCategory, StoredColumn
 from kscheduler.cache.journal import Journal
-from kscheduler.framework.arrays import Ints, Rows
+from kscheduler.framework.arrays import Rows
 from kscheduler.framework.columns import Category, Coded, Column, PodIndex
 from kscheduler.framework.node_info import NodeInfo
-from kscheduler.framework.nodes import Cluster
+from kscheduler.framework.nodes import Cluster, Nodes
 
 H = TypeVar("H", bound=Hashable)
 T = TypeVar("T")
@@ -59,21 +59,14 @@ class NodeTable(Cluster):
     def version(self) -> int:
         return self._changes.version
 
-    @property
-    def stamps(self) -> Ints:
-        """For each row, a number that grows whenever anything about it changes."""
-        return self._changes.stamps[: len(self._infos)]
+    def changed_since(self, version: int) -> Nodes:
+        return self.take(np.fromiter(self._changes.since(version, len(self._infos)), np.intp))
 
     def column(self, column: Column) -> NDArray[Any]:
         return self._columns(column).current(self, self._infos)
 
     def _new_column(self, column: Column) -> StoredColumn:
         return StoredColumn(column, self._node_changes if column.static else self._changes)
-
-    def column_at(self, column: Column, rows: Rows) -> NDArray[Any]:
-        # From the array behind the view: `take` would first copy all of a grid's view.
-        backing: NDArray[Any] = self.column(column).base  # type: ignore[assignment]
-        return backing.take(rows, axis=-1)
 
     def coded(self, category: Category[H]) -> Coded[H]:
         stored: StoredCategory[H] = self._categories(category)

@@ -81,6 +81,14 @@ class Tracker(Generic[M]):
         """The memory after a change to the Node, its pods or an object named after it."""
         return memory
 
+    def awaits_binds(self, memory: M) -> bool:
+        """Whether what is computed from this memory may change when an assumed pod is confirmed.
+
+        If not, a pod that is bound just as it was assumed leaves columns, derived values and shared
+        answers as they are.
+        """
+        return True
+
     def deadline(self, memory: M) -> float | None:
         """When to be shown a TIMER change, in seconds since the epoch."""
         return None

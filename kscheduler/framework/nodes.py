@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from propcache import cached_property
 
 from kscheduler.api.pod import Pod
 from kscheduler.framework.arrays import Ints, Mask, Rows
@@ -18,6 +19,8 @@ from kscheduler.framework.node_info import NodeInfo
 H = TypeVar("H", bound=Hashable)
 T = TypeVar("T")
 A = TypeVar("A", bound=NDArray[Any])
+
+_FEW = 24
 
 _UNSCHEDULABLE = Column(lambda info: info.node.spec.unschedulable, bool, static=True)
 _POD_COUNT = Column(lambda info: info.pod_count)
@@ -62,6 +65,11 @@ class Nodes(ABC):
 
     def __iter__(self) -> Iterator[NodeInfo]:
         return (self[row] for row in range(len(self)))
+
+    @property
+    def few(self) -> Sequence[NodeInfo]:
+        """The nodes, if this is a view of so few that a plain loop beats arrays; else none."""
+        return ()
 
     def pick(self, array: A) -> A:
         """These nodes' entries of an array over the whole cluster."""
@@ -127,9 +135,8 @@ class Cluster(Nodes):
     def pick(self, array: A) -> A:
         return array
 
-    @abstractmethod
-    def column_at(self, column: Column, rows: Rows) -> NDArray[Any]:
-        """`column(column)[..., rows]`."""
+    def take(self, rows: Rows) -> Nodes:
+        return _Some(self, rows)
 
     @abstractmethod
     def find(self, name: str) -> NodeInfo | None: ...
@@ -165,19 +172,25 @@ class _Some(Nodes):
     def __getitem__(self, row: int) -> NodeInfo:
         return self._cluster[self._rows[row]]
 
+    @cached_property
+    def few(self) -> Sequence[NodeInfo]:
+        cluster, rows = self._cluster, self._rows
+        return [cluster[row] for row in rows.tolist()] if len(rows) <= _FEW else ()
+
     def column(self, column: Column) -> NDArray[Any]:
         if column not in self._columns:
             self._columns[column] = self._read(column)
         return self._columns[column]
 
     def _read(self, column: Column) -> NDArray[Any]:
-        return self._cluster.column_at(column, self._rows)
+        return self._cluster.column(column).take(self._rows, axis=-1)
 
 
 class _WhatIf(_Some):
     def __init__(self, cluster: Cluster, info: NodeInfo) -> None:
         super().__init__(cluster, np.array([info.row], np.intp))
         self._info = info
+        self.few = (info,)
 
     def __getitem__(self, row: int) -> NodeInfo:
         return (self._info,)[row]

@@ -11,6 +11,7 @@ from kscheduler.api.pod import Pod
 from kscheduler.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY
 from kscheduler.framework.arrays import Ints
 from kscheduler.framework.columns import Column
+from kscheduler.framework.node_info import NodeInfo
 from kscheduler.framework.nodes import Nodes
 from kscheduler.framework.scores import CPU_AND_MEMORY, MAX_SCORE, WeightedResource
 
@@ -26,21 +27,38 @@ class ResourceUsage(NamedTuple):
         return (part * MAX_SCORE / self.divisor).astype(np.int64)
 
 
-def resource_usages(
-    pod: Pod, nodes: Nodes, resources: Sequence[WeightedResource], *, floored: bool
-) -> list[ResourceUsage]:
+class Scored(NamedTuple):
+    """A resource that counts in a pod's score."""
+
+    name: str
+    request: int
+    weight: int
+    floored: bool
+
+    def on_all(self, nodes: Nodes) -> ResourceUsage:
+        allocatable = nodes.allocatable(self.name)
+        used = np.minimum(nodes.requested(self.name, self.floored) + self.request, allocatable)
+        divisor, weight = map(nodes.column, _columns(self.name, self.weight))
+        return ResourceUsage(allocatable, used, divisor, weight)
+
+    def on(self, node: NodeInfo) -> tuple[int, int]:
+        """`allocatable` and `used`, for one node."""
+        name, request, _, floored = self
+        allocatable = node.node.allocatable.get(name, 0)
+        used = (node.floored if floored else node.requested).get(name, 0) + request
+        return allocatable, used if used < allocatable else allocatable
+
+
+def scored(pod: Pod, resources: Sequence[WeightedResource], *, floored: bool) -> list[Scored]:
     """A special resource, such as a device, counts only for a pod that requests it."""
-    usages = []
+    footprint, found = pod.footprint, []
     for resource in resources or CPU_AND_MEMORY:
         name = resource.name
-        if name in pod.requests or name in (CPU, MEMORY, EPHEMERAL_STORAGE):
+        if name in footprint.requests or name in (CPU, MEMORY, EPHEMERAL_STORAGE):
             floor = floored and name in (CPU, MEMORY)
-            request = (pod.footprint.floored if floor else pod.requests).get(name, 0)
-            allocatable = nodes.allocatable(name)
-            used = np.minimum(nodes.requested(name, floor) + request, allocatable)
-            divisor, weight = map(nodes.column, _columns(name, resource.weight or 1))
-            usages.append(ResourceUsage(allocatable, used, divisor, weight))
-    return usages
+            request = (footprint.floored if floor else footprint.requests).get(name, 0)
+            found.append(Scored(name, request, resource.weight or 1, floor))
+    return found
 
 
 def weighted_mean(parts: Sequence[tuple[Ints, Ints]], size: int) -> Ints:

@@ -9,6 +9,7 @@ import logging
 import socket
 import time
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
@@ -26,9 +27,10 @@ T = TypeVar("T", bound=Object)
 QUEUE_LIMIT = 16_384
 REPEAT_SECONDS = 10.0
 _REMEMBERED = 8192
-_WRITERS = 32  # As many as there are binds at once, so that events keep pace with them.
+_WRITERS = 16  # As many as there are binds at once, so that events keep pace with them.
 _ATTEMPTS = 5
 _MESSAGE_LIMIT = 1024
+_NANOSECONDS = 1_000_000_000
 
 
 class _Event(NamedTuple):
@@ -151,7 +153,10 @@ class EventRecorder:
 
     async def _raise_count(self, path: str, series: _Series) -> bool:
         """False if the event has expired on the server."""
-        changes = {"count": series.count, "lastTimestamp": _timestamp(series.last_ns)}
+        changes = {
+            "count": series.count,
+            "lastTimestamp": _timestamp(series.last_ns // _NANOSECONDS),
+        }
         try:
             await self._client.request(
                 "PATCH", path, changes, content_type="application/merge-patch+json"
@@ -183,8 +188,8 @@ class EventRecorder:
             "reportingComponent": event.source,
             "reportingInstance": f"{event.source}-{self._host}",
             "count": series.count,
-            "firstTimestamp": _timestamp(series.first_ns),
-            "lastTimestamp": _timestamp(series.last_ns),
+            "firstTimestamp": _timestamp(series.first_ns // _NANOSECONDS),
+            "lastTimestamp": _timestamp(series.last_ns // _NANOSECONDS),
         }
 
     def _give_up(self, event: _Event, error: ApiError) -> None:
@@ -194,5 +199,6 @@ class EventRecorder:
         self._last_failure = error.code
 
 
-def _timestamp(nanoseconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(nanoseconds // 1_000_000_000))
+@lru_cache(maxsize=64)
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))

@@ -1,6 +1,6 @@
 """Lets like pods share a plugin's raw answers, which are computed again for changed rows alone."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kscheduler.cache.table import NodeTable
-from kscheduler.framework.arrays import Ints, Rows
+from kscheduler.framework.arrays import Mask, Rows
 from kscheduler.framework.nodes import Nodes
 
-Arrays = tuple[NDArray[Any] | None, ...]  # One entry a node in each; None stands for all zeros.
+Arrays = Sequence[NDArray[Any] | None]  # One entry a node in each; None stands for all zeros.
+Compute = Callable[[Nodes], Arrays]
 
 _MOST_KEPT = 160
 
@@ -20,52 +21,57 @@ class _Kept:
     """One plugin's answers for one signature."""
 
     def __init__(self) -> None:
-        self.asked = False
-        self.stamps: Ints = np.zeros(0, np.int64)  # Of each row, when it was answered for.
+        self.version = -1  # The table's, when it was last asked.
+        self.unknown: Mask = np.ones(0, bool)  # The rows that had no answer then.
+        self.complete = False  # There were none.
         self.arrays: list[NDArray[Any] | None] = []
 
     def resize(self, size: int) -> None:
-        """A row that is new, or that another node has moved into, has a later stamp."""
-        self.stamps = np.resize(self.stamps, size)
+        self.unknown = np.resize(self.unknown, size) if self.arrays else np.ones(size, bool)
         self.arrays = [None if array is None else np.resize(array, size) for array in self.arrays]
 
-    def store(self, rows: Rows, stamps: Ints, fresh: Arrays) -> None:
+    def store(self, rows: Rows, fresh: Arrays) -> None:
         self.arrays = self.arrays or [None] * len(fresh)
         for index, array in enumerate(fresh):
             kept = self.arrays[index]
             if kept is None and array is not None:
-                kept = self.arrays[index] = np.zeros(len(stamps), array.dtype)
+                kept = self.arrays[index] = np.zeros(len(self.unknown), array.dtype)
             if kept is not None:
                 kept[rows] = 0 if array is None else array
-        self.stamps[rows] = stamps[rows]
 
 
 class Answers:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         self._kept = lru_cache(_MOST_KEPT)(lambda key: _Kept())
+        # In one cycle, plugins mostly lack the same rows, and can then share what they read.
+        self._changed = lru_cache(1)(lambda then, now: table.changed_since(then))
         self._last_view: tuple[Hashable, Nodes] = (None, table)
 
-    def get(self, key: Hashable, nodes: Nodes, compute: Callable[[Nodes], Arrays]) -> Arrays:
+    def get(self, key: Hashable, nodes: Nodes, compute: Compute) -> Arrays:
         """What `compute(nodes)` would return, for real nodes. Do not change or keep the arrays."""
-        kept = self._kept(key)
-        if not kept.asked:
-            kept.asked = True  # Keeping answers costs time, and most keys never come back.
+        kept, table = self._kept(key), self._table
+        version, whole = table.version, nodes is table
+        if kept.version < 0:
+            kept.version = version  # Keeping answers costs time, and most keys never come back.
             return compute(nodes)
-        stamps, whole = self._table.stamps, nodes is self._table
-        if len(kept.stamps) != len(stamps):
-            kept.resize(len(stamps))
-        rows = nodes.rows
-        changed = kept.stamps != stamps
-        stale = changed.nonzero()[0] if whole else rows[changed[rows]]
-        if len(stale):
-            kept.store(
-                stale, stamps, compute(nodes if len(stale) == len(rows) else self._view(stale))
-            )
-        return tuple([a if whole or a is None else a[rows] for a in kept.arrays])
+        if len(kept.unknown) != len(table):
+            kept.resize(len(table))  # A row that is new, or that a node moved into, has changed.
+        changed = self._changed(kept.version, version)
+        if not (whole and kept.complete):
+            kept.unknown[changed.rows], kept.version, kept.complete = True, version, False
+            self._fill(kept, nodes, compute)
+        elif len(rows := changed.rows):
+            kept.store(rows, compute(changed))
+        kept.version, kept.complete = version, whole
+        return kept.arrays if whole else [a if a is None else nodes.pick(a) for a in kept.arrays]
+
+    def _fill(self, kept: _Kept, nodes: Nodes, compute: Compute) -> None:
+        if len(rows := nodes.rows[nodes.pick(kept.unknown)]):
+            kept.store(rows, compute(nodes if len(rows) == len(nodes) else self._view(rows)))
+            kept.unknown[rows] = False
 
     def _view(self, rows: Rows) -> Nodes:
-        """In one cycle, plugins mostly lack the same rows, and can then share what they read."""
         key = self._table.version, rows.tobytes()
         if key != self._last_view[0]:
             self._last_view = key, self._table.take(rows)

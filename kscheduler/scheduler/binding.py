@@ -16,7 +16,9 @@ from kscheduler.scheduler.guard import PluginError, call, call_async
 
 log = logging.getLogger(__name__)
 
-CALLS_AT_ONCE = 32
+# At 20 ms a call, this many keep ahead of the cycle. Each needs a connection, and so a handshake.
+CALLS_AT_ONCE = 16
+_MOST_WAITING = 128
 _LONGEST_PAUSE = 5
 _UNANSWERED = (0, 504)  # After these, the request may still be on its way through the server.
 
@@ -59,14 +61,14 @@ class Binder:
         ordered = reservation.attempt.state.bind_in_order
         lane = self._lanes.setdefault(reservation.node.name, asyncio.Lock()) if ordered else None
         self._backlog += 1
-        if self._backlog >= 4 * CALLS_AT_ONCE:
+        if self._backlog >= _MOST_WAITING:
             self.keeping_up.clear()
         try:
             async with lane or nullcontext(), self._calls:
                 return self._last_check(reservation) or await self._send(reservation)
         finally:
             self._backlog -= 1
-            if self._backlog <= 2 * CALLS_AT_ONCE:
+            if self._backlog <= _MOST_WAITING // 2:
                 self.keeping_up.set()
 
     def _last_check(self, reservation: Reservation) -> Failure | None:

@@ -109,7 +109,7 @@ class Scheduler:
         """Makes this a prometheus_client collector. Scrape it on the event loop."""
         yield from metrics.gauges(self.parts.queue, self.parts.cache)
         for plugin in {plugin.name: plugin for plugin in reversed(self.plugins)}.values():
-            yield from call_or((), plugin.collect)
+            yield from call_or(None, plugin.collect) or ()
 
     def _on_synced(self) -> None:
         for plugin in self.plugins:

@@ -86,18 +86,21 @@ class Cycle:
     ) -> Screening:
         screening = Screening(pipeline, self._answers, decision.state, pod, nodes)
         for rows in screening.candidates():
-            totals = np.zeros(1, np.int64)
             if len(rows) > 1 or explain:
                 feasible = self._nodes if len(rows) == len(self._nodes) else self._nodes.take(rows)
                 decision.scores = score(pipeline, self._answers, decision.state, pod, feasible)
-                totals = decision.scores.total.copy()
-            while (best := totals.max()) >= 0:
+                totals = decision.scores.total
+            else:
+                totals = np.zeros(1, np.int64)
+            while (best := np.maximum.reduce(totals)) >= 0:
                 position = self._any_of((totals == best).nonzero()[0])
                 info = self._nodes[rows[position]]
                 if not (objection := self._last_word(pipeline, decision.state, pod, info)):
                     decision.node = info
                     return screening
                 screening.object_to(info.row, objection)
+                if decision.scores and totals is decision.scores.total:
+                    totals = totals.copy()
                 totals[position] = -1
         return screening
 

@@ -14,7 +14,7 @@ from kscheduler.framework.nodes import Nodes
 from kscheduler.framework.plugin import FilterPlugin
 from kscheduler.framework.state import CycleState
 from kscheduler.framework.status import Code, Status
-from kscheduler.framework.verdict import Rejection, Verdict, either
+from kscheduler.framework.verdict import ALL_PASS, Rejection, Verdict, either
 from kscheduler.scheduler.answers import Answers, Arrays
 from kscheduler.scheduler.guard import PluginError, call
 from kscheduler.scheduler.pipeline import Pipeline
@@ -29,7 +29,7 @@ Objection = tuple[FilterPlugin, Status]
 class _Step(NamedTuple):
     plugin: FilterPlugin
     nodes: Nodes
-    open: Mask  # The nodes that no earlier plugin had rejected.
+    open: Mask | None  # The nodes that no earlier plugin had rejected; None stands for all.
     rejected: Mask
     verdict: Verdict | None  # None if the answer was a shared one, which keeps no reasons.
 
@@ -52,10 +52,15 @@ class Screening:
 
     def candidates(self) -> Iterator[Rows]:
         """Batches of feasible rows. Ask for the next only if no node of this one would do."""
-        tiers = [self._passed]
-        if self._fallback is not None:
-            tiers = [self._passed & ~self._fallback, self._passed & self._fallback]
-        for tier in tiers:
+        nodes, open_ = self._passed
+        if self._fallback is None and not self._unsettled:
+            rows = nodes.rows if open_ is None else open_.nonzero()[0]
+            if len(rows):
+                yield rows if open_ is None or nodes is self._cluster else nodes.rows[rows]
+            return
+        passed = _widen(nodes, np.ones(len(nodes), bool) if open_ is None else open_)
+        last = self._fallback
+        for tier in [passed] if last is None else [passed > last, passed & last]:
             yield from filter(len, self._batches(tier))
 
     def object_to(self, row: int, objection: Objection) -> None:
@@ -79,8 +84,9 @@ class Screening:
             resolvable[listed] = status.code is Code.UNSCHEDULABLE
         return Diagnosis(tuple(refusals), resolvable)
 
-    def _run(self, pipeline: Pipeline, nodes: Nodes) -> Mask:
-        open_ = np.ones(len(nodes), bool)
+    def _run(self, pipeline: Pipeline, nodes: Nodes) -> tuple[Nodes, Mask | None]:
+        """Some of the nodes, and which of those have passed; None stands for all."""
+        open_ = None
         for plugin in pipeline.filter if len(nodes) else ():
             if plugin.name in self._state.skipped:
                 continue
@@ -93,12 +99,12 @@ class Screening:
                     self._promise = _widen(nodes, promise)
             if rejected is not None and np.count_nonzero(rejected):
                 self._steps.append(_Step(plugin, nodes, open_, rejected, verdict))
-                open_ = open_ > rejected
+                open_ = ~rejected if open_ is None else open_ > rejected
                 if not (left := np.count_nonzero(open_)):
                     break
                 if left < _NARROW_BELOW * len(nodes):
-                    nodes, open_ = nodes.take(open_.nonzero()[0]), np.ones(left, bool)
-        return _widen(nodes, open_)
+                    nodes, open_ = nodes.take(open_.nonzero()[0]), None
+        return nodes, open_
 
     def _ask(self, plugin: FilterPlugin, nodes: Nodes) -> tuple[Verdict | None, Arrays]:
         whole: Verdict | None = None
@@ -144,7 +150,8 @@ class Screening:
         return True
 
     def _blamed(self, step: _Step) -> Iterator[tuple[Nodes, Rejection, Rows]]:
-        nodes, blamed, verdict = step.nodes, step.open & step.rejected, step.verdict
+        nodes, verdict = step.nodes, step.verdict
+        blamed = step.rejected if step.open is None else step.open & step.rejected
         if not blamed.any():
             return
         if verdict is None:
@@ -178,11 +185,13 @@ def check_node(pipeline: Pipeline, state: CycleState, pod: Pod, node: Nodes) -> 
 
 
 def _arrays(plugin: FilterPlugin, verdict: Verdict, size: int) -> Arrays:
+    if verdict is ALL_PASS:
+        return None, None, None, None
     if not isinstance(verdict, Verdict):
         raise PluginError(f'the filter of plugin "{plugin.name}" returned no Verdict')
     masks = (verdict.rejected(), verdict.fallback, verdict.unsettled)
     for mask in masks:
-        if mask is not None and (np.shape(mask) != (size,) or mask.dtype != bool):
+        if mask is not None and (getattr(mask, "shape", None) != (size,) or mask.dtype != bool):
             raise PluginError(f'a mask of plugin "{plugin.name}" is not one boolean a node')
     return (*masks, verdict.promise)
 

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from kscheduler.framework.client import ApiError
 from kscheduler.scheduler import metrics
 
-P = ParamSpec("P")
+Ts = TypeVarTuple("Ts")
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
@@ -17,30 +17,30 @@ class PluginError(Exception):
     """An attempt cannot go on. The text names the plugin."""
 
 
-def call(method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+def call(method: Callable[[*Ts], T], *args: *Ts) -> T:
     """Call a plugin's method, turning whatever it raises into a PluginError."""
     try:
-        return method(*args, **kwargs)
+        return method(*args)
     except PluginError:
         raise
     except Exception as error:
         raise _blame(method, error) from error
 
 
-async def call_async(method: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+async def call_async(method: Callable[[*Ts], Awaitable[T]], *args: *Ts) -> T:
     """The same, but an ApiError is no fault of the plugin's, and passes through."""
     try:
-        return await method(*args, **kwargs)
+        return await method(*args)
     except (ApiError, PluginError):
         raise
     except Exception as error:
         raise _blame(method, error) from error
 
 
-def call_or(default: T, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+def call_or(default: T, method: Callable[[*Ts], T], *args: *Ts) -> T:
     """Call a plugin's method where there is no attempt to fail."""
     try:
-        return call(method, *args, **kwargs)
+        return call(method, *args)
     except PluginError:
         return default
 

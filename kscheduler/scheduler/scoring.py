@@ -1,5 +1,6 @@
 """PreScore, Score and NormalizeScore."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +33,12 @@ def score(
             skipped.add(preparer.name)
         elif status.code is not Code.SUCCESS:
             raise PluginError(f'running pre_score of plugin "{preparer.name}": {status.reason}')
-    total = np.zeros(len(nodes), np.int64)
     by_plugin, weights = {}, pipeline.profile.weights
     for plugin in pipeline.score:
         if plugin.name not in skipped:
             final, weight = _final(plugin, answers, state, pod, nodes), weights[plugin.name]
             by_plugin[plugin.name] = final if weight == 1 else final * weight
-            total += by_plugin[plugin.name]
+    total = reduce(np.add, by_plugin.values()) if by_plugin else np.zeros(len(nodes), np.int64)
     return Scores(nodes.rows, total, by_plugin)
 
 

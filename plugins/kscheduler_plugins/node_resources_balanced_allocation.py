@@ -10,6 +10,7 @@ from kscheduler.framework import (
     CycleState,
     Ints,
     Mask,
+    NodeInfo,
     Nodes,
     PreScorePlugin,
     ScorePlugin,
@@ -17,7 +18,7 @@ from kscheduler.framework import (
     WeightedResource,
 )
 from kscheduler.framework.scores import CPU_AND_MEMORY
-from kscheduler.framework.usage import resource_usages
+from kscheduler.framework.usage import Scored, scored
 
 
 class BalancedAllocationArgs(Part, frozen=True):
@@ -47,7 +48,10 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
         return Status.success() if asks else Status.skip()
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
-        usages = resource_usages(pod, nodes, self.args.resources, floored=False)
+        resources = scored(pod, self.args.resources, floored=False)
+        if nodes.few and len(resources) == 2:
+            return np.array([_of_two(node, *resources) for node in nodes.few])
+        usages = [resource.on_all(nodes) for resource in resources]
         shares = [usage.used / usage.divisor for usage in usages]
         if len(shares) == 2:
             both = np.minimum(usages[0].allocatable, usages[1].allocatable) > 0
@@ -57,6 +61,12 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
             deviation = _deviation(np.array(shares), offered)
         scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
         return scores
+
+
+def _of_two(node: NodeInfo, first: Scored, second: Scored) -> int:
+    (whole, used), (other_whole, other_used) = first.on(node), second.on(node)
+    deviation = abs((used / whole - other_used / other_whole) / 2) if whole and other_whole else 0
+    return int((1 - deviation) * MAX_SCORE)
 
 
 def _deviation(shares: NDArray[np.float64], offered: Mask) -> NDArray[np.float64]:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
+
+from propcache import cached_property
 
 from kscheduler.api import koordinator as keys
 from kscheduler.api.annotations import Annotation, AnnotationError

@@ -1,6 +1,6 @@
 """What is left on a node: its host's totals, less its ledger."""
 
-from functools import cached_property
+from propcache import cached_property
 
 from kscheduler.api.quantity import CPU, LARGEST
 from kscheduler.numa.koordinator.cpus import Pinning, narrow

@@ -3,6 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import json
+
 from kscheduler.api.containers import Container
 from kscheduler.api.pod import Pod
 from kscheduler.api.quantity import CPU, is_extended
@@ -25,7 +27,7 @@ class Need(NamedTuple):
 class Demand:
     """Like pods share one, and none is ever changed. It is false if there is nothing to align."""
 
-    __slots__ = ("as_one", "lasting", "needs", "passing", "peak")
+    __slots__ = ("as_one", "lasting", "needs", "passing", "peak", "simple")
 
     def __init__(self, needs: tuple[Need, ...]) -> None:
         self.needs = needs  # In the order of admission; a container may need nothing.
@@ -41,6 +43,9 @@ class Demand:
         # The request in pod scope leaves out a kind of memory that no app container names.
         named = self.total(APP)
         self.as_one = tuple([i for i in self.peak.items() if i[0] in named or not is_memory(i[0])])
+        # One container wants it all, and a kubelet of either scope asks for just that.
+        alone = sum(bool(need.amounts) for need in needs) == 1
+        self.simple = alone and len(self.as_one) == len(self.peak)
 
     def __bool__(self) -> bool:
         return bool(self.peak)
@@ -57,21 +62,20 @@ NOTHING = Demand(())
 
 
 _MOST_REMEMBERED = 2048
-# By UID, since a pod comes as a new object with each change of its status.
-_remembered: dict[str, tuple[object, Demand]] = {}
+# Replicas have the same containers, and a pod comes anew with each change of its status.
+_remembered: dict[bytes, Demand] = {}
 
 
 def demand_of(pod: Pod) -> Demand:
     """Raises ValueError if a quantity is malformed."""
     demand: Demand | None = pod.__dict__.get("numa_demand")
     if demand is None:
-        basis = pod.spec.containers, pod.spec.init_containers, pod.spec.resources
-        known_basis, demand = _remembered.get(pod.uid, (None, NOTHING))
-        if basis != known_basis:
-            demand = _read(pod)
+        spec = pod.spec
+        basis = json.encode((spec.containers, spec.init_containers, spec.resources))
+        if (demand := _remembered.get(basis)) is None:
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()
-            _remembered[pod.uid] = basis, demand
+            demand = _remembered[basis] = _read(pod)
         pod.__dict__["numa_demand"] = demand
     return demand
 

@@ -5,8 +5,10 @@ positions. CPUs are counted whole, not in thousandths.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
+
+from propcache import cached_property
 
 from kscheduler.api.quantity import CPU, HUGEPAGES, MEMORY, is_extended
 from kscheduler.numa.bits import members

@@ -4,10 +4,11 @@ A History is an immutable value, and each function here gives the one that follo
 """
 
 from collections.abc import Mapping
-from functools import cached_property
 from math import inf
 from operator import attrgetter
 from typing import Any, NamedTuple
+
+from propcache import cached_property
 
 from kscheduler.api.meta import Malformed
 from kscheduler.api.node import Node

@@ -30,6 +30,9 @@ class _Hosts(Tracker[Host]):
         katalyst = node.object(CUSTOM_NODE_RESOURCE) is not None
         return Host(node.node, topology if isinstance(topology, Topology) else None, katalyst)
 
+    def awaits_binds(self, memory: Host) -> bool:
+        return False
+
 
 HOSTS = _Hosts(Host(Node(), None))
 

@@ -1,8 +1,9 @@
 """The one-zone case of the model, for many nodes at once. Arrays are indexed `[slot, row]`."""
 
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
+from propcache import cached_property
 
 from kscheduler.api.quantity import CPU
 from kscheduler.framework import Grid, Ints, Mask, Nodes

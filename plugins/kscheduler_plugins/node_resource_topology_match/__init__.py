@@ -38,8 +38,9 @@ from kscheduler.numa.ledger import placement
 from kscheduler.numa.ledger.derivation import Ledger, derive
 from kscheduler_plugins.node_resource_topology_match import columns, rules, telling
 from kscheduler_plugins.node_resource_topology_match.arguments import Arguments
+from kscheduler_plugins.node_resource_topology_match.glance import Glance, Left
 from kscheduler_plugins.node_resource_topology_match.rules import Request, Ruling
-from kscheduler_plugins.node_resource_topology_match.scoring import scores
+from kscheduler_plugins.node_resource_topology_match.scoring import plain_scores, scores
 from kscheduler_plugins.node_resource_topology_match.screening import screen
 from kscheduler_plugins.node_resource_topology_match.survey import Survey
 from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY, fault_of, ledger_of
@@ -55,6 +56,7 @@ _UNALIGNABLE: WeakKeyDictionary[Cluster, LRUCache[str, None]] = WeakKeyDictionar
 class _Attempt:
     request: Request
     survey: Survey | None = None  # From Filter until Score.
+    glanced: tuple[Nodes, list[Left] | None] | None = None  # Likewise.
     elsewhere: bool = False  # Whether another plugin aligns the pod on the chosen node.
 
 
@@ -71,6 +73,7 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
     def __init__(self, args: Arguments, handle: Handle) -> None:
         super().__init__(args, handle)
         self._waker, self._watcher = Waker(args, handle), Watcher(args, handle)
+        self._glance = Glance(args)
         self._unalignable = _UNALIGNABLE.setdefault(handle.nodes, LRUCache(_MOST_UNALIGNABLE))
         if needless := args.needless():
             handle.notice(
@@ -102,6 +105,8 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
             return Verdict.undecided(nodes.column(columns.WARY))
         if len(nodes) == 1 and nodes[0].actual is not nodes[0]:
             return Verdict.undecided(np.ones(1, bool))
+        if self._plain_zones(state, attempt, nodes):
+            return Verdict.all_pass()
         survey = attempt.survey = Survey(attempt.request, nodes)
         wait, young = self.args.wait_for_topology_seconds, None
         if wait:
@@ -128,7 +133,8 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
 
     def check_winner(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
         attempt, marks = self._attempt(state, pod), state.aligned_elsewhere
-        attempt.survey, attempt.elsewhere = None, marks is not None and bool(marks[node.row])
+        attempt.survey = attempt.glanced = None
+        attempt.elsewhere = marks is not None and bool(marks[node.row])
         ruling = self._rule(state, pod, node, ledger_of(node))
         if not ruling.status.ok:
             return self.filter_node(state, pod, node)
@@ -151,6 +157,9 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         attempt, strategy = self._attempt(state, pod), self.args.scoring_strategy
+        zones, wanted = self._plain_zones(state, attempt, nodes), attempt.request.demand.peak
+        if zones and (plain := plain_scores(wanted, strategy, zones)) is not None:
+            return plain
         # Picking most rows out of every column costs more than scoring them all.
         surveyed = nodes.cluster if 4 * len(nodes) > len(nodes.cluster) else nodes
         if not (survey := attempt.survey) or survey.nodes is not surveyed:
@@ -195,6 +204,13 @@ class NodeResourceTopologyMatch(PreFilterPlugin, FilterPlugin, PreScorePlugin, S
         if not (attempt := state.get(_ATTEMPT)):
             attempt = state[_ATTEMPT] = _Attempt(rules.request_of(self.args, pod))
         return attempt
+
+    def _plain_zones(self, state: CycleState, attempt: _Attempt, nodes: Nodes) -> list[Left] | None:
+        if state.aligned_elsewhere is not None:
+            return None
+        if not attempt.glanced or attempt.glanced[0] is not nodes:
+            attempt.glanced = nodes, self._glance.zones(attempt.request, nodes)
+        return attempt.glanced[1]
 
     def _elsewhere(self, state: CycleState, nodes: Nodes) -> Mask | None:
         return None if state.aligned_elsewhere is None else nodes.pick(state.aligned_elsewhere)

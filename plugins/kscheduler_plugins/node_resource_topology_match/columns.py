@@ -25,12 +25,12 @@ TOTAL, LARGEST, ZONES = 0, 1, 2
 UNLIMITED = 1 << 61  # Stands for the room for a resource that is not pinned.
 
 
-def _traits(node: NodeInfo) -> int:
-    traits = OPAQUE * _wary(node) | PROBING * bool(node.memory(HISTORY).probe)
+def traits(node: NodeInfo) -> int:
+    bits = OPAQUE * _wary(node) | PROBING * bool(node.memory(HISTORY).probe)
     if not (ledger := ledger_of(node)):
-        return traits | KINDS[UNKNOWN] | OPAQUE * bool(fault_of(node))
-    traits |= _fixed_traits(ledger.kubelet) | OPAQUE * (ledger.floor is not None)
-    return traits | UNCERTAIN * (ledger.uncertain or ledger.least is not ledger.most)
+        return bits | KINDS[UNKNOWN] | OPAQUE * bool(fault_of(node))
+    bits |= _fixed_traits(ledger.kubelet) | OPAQUE * (ledger.floor is not None)
+    return bits | UNCERTAIN * (ledger.uncertain or ledger.least is not ledger.most)
 
 
 @lru_cache(maxsize=8192)
@@ -60,7 +60,7 @@ def _cores(node: NodeInfo) -> Sequence[int]:
     return (ledger.kubelet.layout.threads_per_core, physical)
 
 
-TRAITS = Column(_traits, np.uint16)
+TRAITS = Column(lambda node: node.derived(traits), np.uint16)
 WARY = Column(_wary, bool)  # Its kubelet has refused a pod, and like ones may be kept away.
 CREATED = Column(lambda node: seconds(node.node.metadata.creation_timestamp), float, static=True)
 CORES = Grid(_cores)  # The threads per core that requests must respect, and the CPUs for them.

@@ -20,10 +20,13 @@ from kscheduler.numa.kubelet.node import Kubelet
 from kscheduler.numa.ledger.derivation import Ledger
 from kscheduler_plugins.node_resource_topology_match.arguments import ScoringStrategy
 from kscheduler_plugins.node_resource_topology_match.columns import UNLIMITED, ZONES
+from kscheduler_plugins.node_resource_topology_match.glance import Left
 from kscheduler_plugins.node_resource_topology_match.survey import ALIGNING, Survey
 from kscheduler_plugins.node_resource_topology_match.tracking import ledger_of
 
 Floats = NDArray[np.float64]
+
+_MARGIN = 1e-3  # Keeps a whole score from being rounded down by a float's error.
 
 
 def scores(survey: Survey, strategy: ScoringStrategy, rows: Rows | None = None) -> Ints:
@@ -36,11 +39,26 @@ def scores(survey: Survey, strategy: ScoringStrategy, rows: Rows | None = None) 
     return result if rows is None else result[rows]
 
 
+def plain_scores(wanted: Amounts, strategy: ScoringStrategy, zones: list[Left]) -> Ints | None:
+    """`scores`, from a glance. None for a strategy that does not go by shares alone."""
+    if strategy.type not in ("LeastAllocated", "MostAllocated"):
+        return None
+    weights, (lowest, highest), result = _weights(wanted, strategy), _band(1), []
+    for left in zones:
+        taken = counted = 0.0
+        for name, amount in left.items():
+            taken += wanted[name] / amount * weights[name]
+            counted += weights[name]
+        rating = taken / counted if strategy.type == "MostAllocated" else 1 - taken / counted
+        result.append(int(rating * (highest - lowest) + (lowest + _MARGIN)))
+    return np.array(result)
+
+
 def _by_columns(survey: Survey, strategy: ScoringStrategy, placed: Mask) -> Ints:
     # Where no zone fits this reads the last one, and the score is not used.
-    zone = (survey.depth + ZONES - np.maximum(survey.first_fit(survey.whole), 1)).astype(np.intp)
-    every = np.arange(len(zone))
-    left = {name: survey.room(name)[zone, every].astype(float) for name, _ in survey.whole}
+    slot = (survey.depth + ZONES - np.maximum(survey.first_fit(survey.whole), 1)).astype(np.intp)
+    cells = slot * len(slot) + np.arange(len(slot))  # Several times faster than two indexes.
+    left = {name: survey.room(name).take(cells).astype(float) for name, _ in survey.whole}
     rating, pinned = _rating(strategy, survey.demand.peak, left, 1.0)
     return _in_band(*_band(1), rating) * (placed & pinned)
 
@@ -65,8 +83,7 @@ def _band(width: int) -> tuple[int, int]:
 
 
 def _in_band(lowest: Floats | int, highest: Floats | int, rating: Floats | float) -> Ints:
-    """The addend keeps a whole score from being rounded down by a float's error."""
-    return np.asarray(rating * (highest - lowest) + (lowest + 1e-3)).astype(np.int64)
+    return np.asarray(rating * (highest - lowest) + (lowest + _MARGIN)).astype(np.int64)
 
 
 class _Spread(NamedTuple):
@@ -111,6 +128,10 @@ def _closeness(kubelet: Kubelet, zones: int) -> float:
     return min(1.0, local / max(1, kubelet.distance(zones)))
 
 
+def _weights(wanted: Amounts, strategy: ScoringStrategy) -> dict[str, float]:
+    return dict.fromkeys(wanted, 1.0) | {r.name: max(1.0, r.weight) for r in strategy.resources}
+
+
 def _rating(
     strategy: ScoringStrategy,
     wanted: Amounts,
@@ -129,7 +150,7 @@ def _rating(
         mean = reduce(np.add, shares.values()) / np.maximum(count, 1)
         squares = reduce(np.add, [(shares[name] - mean) ** 2 * pinned[name] for name in left])
         return 1 - squares / np.maximum(count - 1, 1), any_pinned
-    weights = dict.fromkeys(left, 1.0) | {r.name: max(1.0, r.weight) for r in strategy.resources}
+    weights = _weights(wanted, strategy)
     taken = reduce(np.add, [shares[name] * weights[name] for name in left])
     counted = [w if m.all() else m * w for name, m in pinned.items() if (w := weights[name])]
     taken /= np.maximum(reduce(np.add, counted), 1)

@@ -6,11 +6,12 @@ holds them all. It is refused where a container must have one zone and none will
 whole machine is short. The other nodes are left to the model.
 """
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from propcache import cached_property
 
 from kscheduler.api.quantity import CPU, is_extended
 from kscheduler.api.requests import Items
@@ -100,7 +101,7 @@ class Survey:
     def placed(self) -> Mask:
         """Where the pod is sure to get the zone `first_fit(whole)`, if the kubelet aligns."""
         zone, placed = self.first_fit(self.whole), self.fitting
-        if len(self.parts) == 1 and not self.present & columns.UNCERTAIN and self._sums_up:
+        if self.demand.simple and not self.present & columns.UNCERTAIN:
             return placed
         together: Mask = np.logical_and.reduce(
             [self.first_fit(n.amounts, False) == zone for n in self.parts]
@@ -125,7 +126,7 @@ class Survey:
             return []
         subjects = [(f"{need.role} {need.name}", need.amounts) for need in self.parts]
         found = [(subject, amounts, self._homeless(amounts)) for subject, amounts in subjects]
-        if not self.present & columns.POD_SCOPE or (len(found) == 1 and self._sums_up):
+        if not self.present & columns.POD_SCOPE or self.demand.simple:
             return found
         in_pod_scope = self.having(columns.POD_SCOPE)
         found = [(subject, amounts, mask > in_pod_scope) for subject, amounts, mask in found]

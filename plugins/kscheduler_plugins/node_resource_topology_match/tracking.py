@@ -40,6 +40,9 @@ class HistoryTracker(Tracker[History]):
             return events.node_seen(memory, change.new)
         return memory
 
+    def awaits_binds(self, memory: History) -> bool:
+        return memory.overdue
+
     def deadline(self, memory: History) -> float | None:
         return memory.deadline
 

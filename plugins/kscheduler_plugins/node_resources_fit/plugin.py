@@ -1,5 +1,8 @@
-from collections.abc import Hashable, Iterable, Iterator
-from functools import cached_property, partial
+from collections.abc import Hashable, Iterable
+from functools import partial
+
+import numpy as np
+from propcache import cached_property
 
 from kscheduler.api.meta import Part
 from kscheduler.api.node import NODE
@@ -19,9 +22,10 @@ from kscheduler.framework import (
     ScorePlugin,
     Verdict,
 )
-from kscheduler.framework.usage import resource_usages
+from kscheduler.framework.usage import scored
 from kscheduler_plugins.node_resources_fit.strategies import (
     ScoringStrategy,
+    allocated,
     by_shape,
     least_allocated,
     most_allocated,
@@ -62,8 +66,11 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         return pod.footprint.key
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
+        wanted, few = self._checked(pod), nodes.few
+        if few and not [short for node in few for short in _shortages(node, wanted)]:
+            return Verdict.all_pass()
         verdict = Verdict.reject(nodes.pod_count >= nodes.allocatable(PODS), "Too many pods")
-        for name, amount in self._checked(pod):
+        for name, amount in wanted:
             allocatable = nodes.allocatable(name)
             short = allocatable - nodes.requested(name) < amount
             verdict &= Verdict.reject(
@@ -72,11 +79,15 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         return verdict
 
     def explain_node(self, state: CycleState, pod: Pod, node: NodeInfo) -> str | None:
-        return "; ".join(self._shortages(node, pod)) or None
+        return "; ".join(_told(node, *s) for s in _shortages(node, self._checked(pod))) or None
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
-        resources = self.args.scoring_strategy.resources
-        return self._strategy(resource_usages(pod, nodes, resources, floored=True), len(nodes))
+        strategy = self.args.scoring_strategy
+        resources = scored(pod, strategy.resources, floored=True)
+        if nodes.few and strategy.type != "RequestedToCapacityRatio":
+            most = strategy.type == "MostAllocated"
+            return np.array([allocated(resources, node, most=most) for node in nodes.few])
+        return self._strategy([resource.on_all(nodes) for resource in resources], len(nodes))
 
     @cached_property
     def _ignored(self) -> frozenset[str]:
@@ -108,14 +119,22 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         if node is None:
             return False
         lower = [other for other in node.pods if other.priority < pod.priority]
-        return not any(self._shortages(node.what_if(remove=lower) if lower else node, pod))
+        return not _shortages(node.what_if(remove=lower) if lower else node, self._checked(pod))
 
-    def _shortages(self, node: NodeInfo, pod: Pod) -> Iterator[str]:
-        allocatable = node.node.allocatable
-        if node.pod_count >= allocatable.get(PODS, 0):
-            yield f"the node takes {allocatable.get(PODS, 0)} pods at most"
-        for name, amount in self._checked(pod):
-            whole = allocatable.get(name, 0)
-            if amount > (left := whole - node.requested.get(name, 0)):
-                wanted, rest, of = (render(name, max(0, n)) for n in (amount, left, whole))
-                yield f"the pod wants {wanted} {name}, and the node has {rest} of {of} left"
+
+def _shortages(node: NodeInfo, wanted: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+    allocatable, requested = node.node.allocatable, node.requested
+    short = [(PODS, 1)] if node.pod_count >= allocatable.get(PODS, 0) else []
+    for name, amount in wanted:
+        if amount > allocatable.get(name, 0) - requested.get(name, 0):
+            short.append((name, amount))
+    return short
+
+
+def _told(node: NodeInfo, name: str, amount: int) -> str:
+    whole = node.node.allocatable.get(name, 0)
+    if name == PODS:
+        return f"the node takes {whole} pods at most"
+    left = whole - node.requested.get(name, 0)
+    wanted, rest, of = (render(name, max(0, n)) for n in (amount, left, whole))
+    return f"the pod wants {wanted} {name}, and the node has {rest} of {of} left"

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from kscheduler.api.meta import Part
-from kscheduler.framework import MAX_SCORE, Ints, WeightedResource
+from kscheduler.framework import MAX_SCORE, Ints, NodeInfo, WeightedResource
 from kscheduler.framework.scores import CPU_AND_MEMORY, check_weights
-from kscheduler.framework.usage import ResourceUsage, weighted_mean
+from kscheduler.framework.usage import ResourceUsage, Scored, weighted_mean
 
 _MAX_SHAPE_SCORE = 10
 
@@ -59,6 +59,18 @@ def least_allocated(usages: list[ResourceUsage], size: int) -> Ints:
 
 def most_allocated(usages: list[ResourceUsage], size: int) -> Ints:
     return weighted_mean([(u.percent(u.used), u.weight) for u in usages], size)
+
+
+def allocated(resources: list[Scored], node: NodeInfo, *, most: bool) -> int:
+    """`least_allocated` or `most_allocated`, for one node."""
+    total = weights = 0
+    for resource in resources:
+        allocatable, used = resource.on(node)
+        if allocatable:
+            part = used if most else allocatable - used
+            total += part * MAX_SCORE // allocatable * resource.weight
+            weights += resource.weight
+    return total // (weights or 1)
 
 
 def by_shape(table: Ints, usages: list[ResourceUsage], size: int) -> Ints:

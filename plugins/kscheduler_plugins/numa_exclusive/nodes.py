@@ -19,6 +19,9 @@ class _Reports(Tracker[Report]):
             return read_report(change.new)
         return UNREADABLE if change.new else self.initial
 
+    def awaits_binds(self, memory: Report) -> bool:
+        return False
+
 
 REPORTS = _Reports(Report())
 UNREADABLE = Report(NUMERIC)  # It has no zones, so it takes no binding pod.

@@ -132,7 +132,8 @@ def test_an_annotation_that_would_wedge_the_pod_is_never_sent():
     assert (h.node_of("p"), h.message("p")) == (None, "'not a key' is not a valid annotation key")
 
 
-def test_ordered_binds_go_one_at_a_time_to_a_node_and_are_checked_again():
+@pytest.mark.parametrize("as_assumed", [True, False])
+def test_ordered_binds_go_one_at_a_time_to_a_node_and_are_checked_again(as_assumed):
     checked, sending, most = [], [], []
 
     class Ordered(FilterPlugin):
@@ -157,10 +158,11 @@ def test_ordered_binds_go_one_at_a_time_to_a_node_and_are_checked_again():
         sending.append(node)
         most.append(sorted(sending))
         await asyncio.sleep(0)
-        await real(pod, node, annotations)
+        await real(pod, node, annotations if as_assumed else {"added-by": "a webhook"})
         sending.remove(node)
 
     h.cluster.bind = slow
     later(h, lambda: h.scheduler.take_turn(60))
     assert max(most, key=len) == ["a", "b"]
-    assert checked == [("a1", ["a1", "a2"]), ("a2", ["a1", "a2"])]
+    changed = ["a1"] if as_assumed else ["a1", "a2"]
+    assert checked == [(name, ["a1", "a2"]) for name in changed]

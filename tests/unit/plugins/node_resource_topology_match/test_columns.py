@@ -1,15 +1,20 @@
 """Whatever the columns settle, the model settles the same way."""
 
+from functools import partial
 from random import Random
 
 import numpy as np
 import pytest
 
+from kscheduler.framework import WeightedResource
 from kscheduler.numa.ledger.fingerprint import ALL_PODS
+from kscheduler.numa.ledger.history import PATIENCE
 from kscheduler_plugins.node_resource_topology_match.arguments import ScoringStrategy
+from kscheduler_plugins.node_resource_topology_match.glance import Glance
 from kscheduler_plugins.node_resource_topology_match.rules import request_of
-from kscheduler_plugins.node_resource_topology_match.scoring import scores
+from kscheduler_plugins.node_resource_topology_match.scoring import plain_scores, scores
 from kscheduler_plugins.node_resource_topology_match.survey import Survey
+from kscheduler_plugins.node_resource_topology_match.tracking import ledger_of
 from tests import harness, recorded, zoned
 from tests.unit.plugins.node_resource_topology_match.simulation import (
     AGENT,
@@ -86,3 +91,60 @@ def test_columns_agree_with_the_model(part, long):
             )
             h.delete("Pod", f"p{number}") if number % 3 else h.settle()
     assert settled.min() > 300
+
+
+def test_a_glance_agrees_with_the_model(long):
+    plain = 0
+    for seed in range(200 if long else 16):
+        rng = Random(seed)
+        machines, h = busy_cluster(rng)
+        plugin = h.plugin(zoned.PLUGIN)
+        nodes, glance = plugin.handle.nodes, Glance(plugin.args)
+        for number in range(25):
+            pod = recorded.pod_of(random_pod(rng, machines, f"p{number}"))
+            (state, _), request = plugin.handle.pre_filter(pod), request_of(plugin.args, pod)
+            weights = (WeightedResource("cpu", rng.randrange(1, 4)),)
+            strategy = ScoringStrategy(rng.choice(STRATEGIES[:2]), weights)
+            for node in nodes:
+                one = nodes.take(np.array([node.row]))
+                if zones := glance.zones(request, one):
+                    plain += 1
+                    assert plugin.filter_node(state, pod, node).ok
+                    by_model = Survey(request, one)
+                    by_model.placed = np.zeros(1, bool)
+                    found = plain_scores(request.demand.peak, strategy, zones)
+                    assert list(found) == list(scores(by_model, strategy))
+    assert plain > 100
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_what_is_kept_through_binds_and_confirmations_is_what_would_be_computed_anew(seed):
+    rng = Random(seed)
+    machines, h = busy_cluster(rng)
+    gated = {"schedulingGates": [{"name": "probe"}]}
+    h.apply(zoned.pinned("small", 1, **gated), zoned.pinned("large", 4, **gated))
+    nodes, on_their_way, confirm = h.scheduler.parts.cache.nodes, [], h.cluster.bind
+
+    async def bind(*call):
+        on_their_way.append(call)
+
+    def beliefs():
+        return [ledger_of(node) for node in nodes], h.scores("small"), h.scores("large")
+
+    h.cluster.bind = bind
+    for number in range(30):
+        h.apply(random_pod(rng, machines, f"p{number}")).settle()
+        if rng.random() < 0.1:
+            for node in nodes:
+                h.scheduler.parts.timers.set(
+                    node, 0, partial(h.scheduler.parts.cache.wake, node.name)
+                )
+            h.advance(2 * PATIENCE)
+        beliefs()
+        while on_their_way and rng.random() < 0.5:
+            h.run(confirm(*on_their_way.pop(0)))
+        kept = beliefs()
+        for node in nodes:
+            nodes.touch(node)
+        assert kept == beliefs(), number
+    assert sum(map(bool, h.placements.values())) > 30
