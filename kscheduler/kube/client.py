@@ -3,7 +3,8 @@
 import asyncio
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -14,14 +15,17 @@ from kscheduler.api.meta import Kind, Malformed, Object
 from kscheduler.api.pod import Pod
 from kscheduler.framework.client import ApiError
 from kscheduler.kube.credentials import Credentials
-from kscheduler.kube.decoding import Page, decode, decode_page
+from kscheduler.kube.decoding import Page, decode, decode_page, next_page
 from kscheduler.kube.kubeconfig import locate
 from kscheduler.kube.pacing import Backoff, RateLimiter
 from kscheduler.kube.transport import Fence, Query, Transport
 
 T = TypeVar("T", bound=Object)
 
+Preview = Callable[[list[T | Malformed]], None]
+
 PAGE_SIZE = 500
+_SENDING_SECONDS = 0.001  # The loop needs a round or two to write a request out.
 # Checking for unknown fields makes the server decode more slowly, and we send none.
 UNCHECKED = "?fieldValidation=Ignore"
 _BUILT_IN_GROUP = re.compile(r"[a-z]*(\.k8s\.io)?")
@@ -102,16 +106,21 @@ class KubeClient(Transport):
         query = {"fieldSelector": fields, "labelSelector": labels}
         return (await self.snapshot(kind, query, namespace)).objects
 
-    async def snapshot(self, kind: Kind[T], query: Query, namespace: str = "") -> Page[T]:
-        """A consistent list, read in pages, with the version from which to watch."""
+    async def snapshot(
+        self, kind: Kind[T], query: Query, namespace: str = "", preview: Preview[T] | None = None
+    ) -> Page[T]:
+        """A consistent list, read in pages, with the version from which to watch.
+
+        Each page but the last is decoded, and shown to `preview`, while the next is on its way.
+        """
         path = await self.path(kind, namespace=namespace)
         try:
-            return await self._pages(kind, path, {**query, "limit": str(PAGE_SIZE)})
+            return await self._pages(kind, path, {**query, "limit": str(PAGE_SIZE)}, preview)
         except ApiError as error:
             if error.code != 410:
                 raise
         # History was compacted between two pages, and may be again: ask for all at once.
-        return await self._pages(kind, path, query)
+        return await self._pages(kind, path, query, None)
 
     async def create(self, kind: Kind[T], obj: T | Mapping[str, Any]) -> T:
         body = await self._manifest(kind, obj)
@@ -163,14 +172,25 @@ class KubeClient(Transport):
             await asyncio.sleep(backoff.delay())
         return await self.request("GET", path, throttled=False)
 
-    async def _pages(self, kind: Kind[T], path: str, query: Query) -> Page[T]:
+    async def _pages(
+        self, kind: Kind[T], path: str, query: Query, preview: Preview[T] | None
+    ) -> Page[T]:
         objects: list[T | Malformed] = []
-        while True:
-            page = decode_page(kind, await self.request("GET", path, query=query, throttled=False))
-            objects += page.objects
-            if not page.next_page:
-                return Page(objects, page.resource_version)
-            query = {**query, "continue": page.next_page}
+        fetch = partial(self.request, "GET", path, throttled=False)
+        data = await fetch(query=query)
+        while token := next_page(data):
+            coming = asyncio.create_task(fetch(query={**query, "continue": token}))
+            try:
+                await asyncio.sleep(_SENDING_SECONDS)
+                page = decode_page(kind, data)
+                objects += page.objects
+                if preview:
+                    preview(page.objects)
+                data = await coming
+            finally:
+                coming.cancel()
+        page = decode_page(kind, data)
+        return Page(objects + page.objects, page.resource_version)
 
     async def _discover(self, kind: Kind[T]) -> str:
         for version in kind.versions:

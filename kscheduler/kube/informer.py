@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any, Generic, NoReturn, TypeVar
 
-from kscheduler.api.meta import Kind, Object
+from kscheduler.api.meta import Kind, Malformed, Object
 from kscheduler.framework.client import ApiError, Sink
 from kscheduler.kube import metrics
 from kscheduler.kube.client import KubeClient
@@ -30,14 +30,26 @@ _RELIST = (*_DENIED, 400, 410, 504)  # 504: our version is ahead of the server's
 
 
 class Informer(Generic[T]):
-    """`synced` is set once the sink has had a first list, or word that there can be none."""
+    """`synced` is set once the sink has had a first list, or word that there can be none.
 
-    def __init__(self, client: KubeClient, kind: Kind[T], sink: Sink[T], fields: str = "") -> None:
+    `eager` also puts the objects of that list as their pages come, so that the sink's work overlaps
+    with the server's.
+    """
+
+    def __init__(
+        self,
+        client: KubeClient,
+        kind: Kind[T],
+        sink: Sink[T],
+        fields: str = "",
+        *,
+        eager: bool = False,
+    ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
         self.unavailable: str | None = None
         self.forbidden = False  # Of a kind that is unavailable: whether it exists all the same.
-        self._client, self._sink = client, sink
+        self._client, self._sink, self._eager = client, sink, eager
         self._selector = {"fieldSelector": fields} if fields else {}
         self._version = ""  # Where to resume watching; empty if a list must come first.
         self._denied_since: float | None = None
@@ -73,7 +85,8 @@ class Informer(Generic[T]):
     async def _list(self) -> None:
         listed = self._listed
         await self._client.version_of(self.kind, refresh=True)
-        page = await self._client.snapshot(self.kind, self._selector)
+        preview = self._put_all if self._eager and not self.synced.is_set() else None
+        page = await self._client.snapshot(self.kind, self._selector, preview=preview)
         metrics.LISTS.labels(self.kind.name).inc()
         log.debug("Listed %d %s", len(page.objects), self.kind.plural)
         if self.unavailable:
@@ -83,6 +96,10 @@ class Informer(Generic[T]):
         self.unavailable = self._denied_since = None
         self.synced.set()
         listed.set()
+
+    def _put_all(self, objects: list[T | Malformed]) -> None:
+        for obj in objects:
+            self._deliver(self._sink.put, obj)
 
     async def _watch(self) -> None:
         seconds = random.randint((WATCH_SECONDS * 3 + 3) // 4, WATCH_SECONDS)

@@ -1,4 +1,4 @@
-"""Holds back what informers deliver until every kind has been listed."""
+"""Holds back what informers deliver until the kinds that come before it have been listed."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -11,9 +11,10 @@ from kscheduler.framework.client import Sink
 
 
 class Startup:
-    """The first lists are then taken in in a fixed order, whichever came first.
+    """The first lists are taken in in a fixed order, whichever came first.
 
-    Reports about nodes go last, since trackers judge them by the pods that are there.
+    Reports about nodes go last, since trackers judge them by the pods that are there. They are the
+    slowest to list, so they are let in as they come.
     """
 
     def __init__(self, sinks: Mapping[Kind[Any], Sink[Any]], done: Callable[[], None]) -> None:
@@ -23,9 +24,11 @@ class Startup:
         self.gates = {kind: _Gate(sinks[kind], kind in (POD, NODE), self._listed) for kind in order}
 
     def _listed(self) -> None:
-        if all(gate.ready for gate in self.gates.values()):
+        waiting = [kind for kind, gate in self.gates.items() if not gate.ready]
+        if all(kind.per_node for kind in waiting):
             for gate in self.gates.values():
                 gate.open()
+        if not waiting:
             self._done()
             self.synced.set()
 
@@ -38,18 +41,18 @@ class _Gate:
         self._why: tuple[str, bool] | None = None
 
     def open(self) -> None:
-        held, self._held = self._held or {}, None
-        if self._why:
+        held, self._held = self._held, None
+        if held is not None and self._why:
             self._sink.unavailable(*self._why)
-        else:
+        elif held is not None:
             self._sink.replace(list(held.values()))
 
     def replace(self, objects: Sequence[Object]) -> None:
         if self._held is None:
             self._sink.replace(objects)
         else:
-            self._held, self._why, self.ready = {obj.key: obj for obj in objects}, None, True
-            self._listed()
+            self._held, self._why = {obj.key: obj for obj in objects}, None
+        self._answered()
 
     def put(self, obj: Object) -> None:
         if self._held is None:
@@ -67,5 +70,11 @@ class _Gate:
         if self._held is None:
             self._sink.unavailable(why, forbidden)
         elif not self._required:
-            self._why, self.ready = (why, forbidden), True
+            self._why = why, forbidden
+        if not self._required:
+            self._answered()
+
+    def _answered(self) -> None:
+        if not self.ready:
+            self.ready = True
             self._listed()

@@ -42,7 +42,8 @@ class Service:
     ) -> None:
         self.scheduler, self._recorder, self._elector = scheduler, recorder, elector
         self._informers = {
-            kind: Informer(client, kind, sink) for kind, sink in scheduler.sinks.items()
+            kind: Informer(client, kind, sink, eager=kind.per_node)
+            for kind, sink in scheduler.sinks.items()
         }
         self._tasks = asyncio.TaskGroup()
         self._lasting: list[asyncio.Task[Any]] = []

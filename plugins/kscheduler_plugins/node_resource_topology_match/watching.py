@@ -7,7 +7,7 @@ from kscheduler.numa.ledger.settings import label_faults
 from kscheduler_plugins.node_resource_topology_match.arguments import Arguments
 from kscheduler_plugins.node_resource_topology_match.rules import end_of_wait
 from kscheduler_plugins.node_resource_topology_match.telling import late_devices
-from kscheduler_plugins.node_resource_topology_match.tracking import fault_of
+from kscheduler_plugins.node_resource_topology_match.tracking import fault_of, ledger_of
 
 
 class Watcher:
@@ -19,6 +19,8 @@ class Watcher:
         if change.kind is TOPOLOGY:
             if fault := fault_of(node):
                 self._handle.report_fault(TOPOLOGY, change.new, fault)
+            elif change.action is Action.ADD:
+                ledger_of(node)  # Now, while more reports are being listed, not in the first cycle.
         elif change.action is Action.DELETE:
             self._awaited.discard(node.name)
         elif change.action is Action.TIMER:

@@ -56,6 +56,20 @@ def short_watches(monkeypatch):
     monkeypatch.setattr(informer, "SILENCE_GRACE_SECONDS", 1)
 
 
+def test_an_eager_informer_puts_pages_as_they_come(
+    api, background, client, monkeypatch
+):
+    monkeypatch.setattr("kscheduler.kube.client.PAGE_SIZE", 2)
+    for name in "abcde":
+        api.create(pod(name))
+    mirror, early = Mirror(), []
+    mirror.put = lambda obj: early.append((obj.name, mirror.lists))
+    running = informer.Informer(client, POD, mirror, eager=True)
+    background.start(running.run())
+    mirror.wait_for(*"abcde")
+    assert early == [(name, 0) for name in "abcd"]
+
+
 def test_additions_changes_and_deletions_arrive(api, mirror_of):
     api.create(pod("a"))
     mirror = mirror_of(POD)

@@ -1,0 +1,53 @@
+from kscheduler.api.meta import Metadata, Object
+from kscheduler.api.node import NODE
+from kscheduler.api.pod import POD
+from kscheduler.api.topology import TOPOLOGY
+from kscheduler.scheduler.startup import Startup
+
+
+class Log:
+    def __init__(self, kind, lines):
+        self.kind, self.lines = kind, lines
+
+    def replace(self, objects):
+        self.lines.append((self.kind, [obj.name for obj in objects]))
+
+    def put(self, obj):
+        self.lines.append((self.kind, obj.name))
+
+    def unavailable(self, why, forbidden):
+        self.lines.append((self.kind, why))
+
+
+def named(name):
+    return Object(Metadata(name))
+
+
+def starting():
+    lines = []
+    sinks = {kind: Log(kind, lines) for kind in (TOPOLOGY, POD, NODE)}
+    return Startup(sinks, lambda: lines.append("synced")), lines
+
+
+def test_reports_come_in_after_nodes_and_pods_and_before_their_list_is_whole():
+    startup, lines = starting()
+    startup.gates[TOPOLOGY].put(named("a"))
+    startup.gates[POD].replace([named("p")])
+    assert not lines
+    startup.gates[NODE].replace([named("a")])
+    startup.gates[TOPOLOGY].put(named("b"))
+    assert lines == [(NODE, ["a"]), (POD, ["p"]), (TOPOLOGY, ["a"]), (TOPOLOGY, "b")]
+    assert not startup.synced.is_set()
+    startup.gates[TOPOLOGY].replace([named("b")])
+    startup.gates[TOPOLOGY].replace([])
+    assert lines[4:] == [(TOPOLOGY, ["b"]), "synced", (TOPOLOGY, [])]
+
+
+def test_absent_reports_let_it_start_and_absent_pods_do_not():
+    startup, lines = starting()
+    startup.gates[POD].unavailable("forbidden", True)
+    startup.gates[NODE].replace([])
+    assert not lines
+    startup.gates[POD].replace([])
+    startup.gates[TOPOLOGY].unavailable("no such kind", False)
+    assert lines[-2:] == [(TOPOLOGY, "no such kind"), "synced"]
