@@ -56,9 +56,7 @@ def short_watches(monkeypatch):
     monkeypatch.setattr(informer, "SILENCE_GRACE_SECONDS", 1)
 
 
-def test_an_eager_informer_puts_pages_as_they_come(
-    api, background, client, monkeypatch
-):
+def test_an_eager_informer_puts_pages_as_they_come(api, background, client, monkeypatch):
     monkeypatch.setattr("kscheduler.kube.client.PAGE_SIZE", 2)
     for name in "abcde":
         api.create(pod(name))

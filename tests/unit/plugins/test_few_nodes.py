@@ -10,7 +10,6 @@ from tests.harness import Harness, node, pod, profile
 
 FIT, BALANCED = "NodeResourcesFit", "NodeResourcesBalancedAllocation"
 GPU = "example.com/gpu"
-OK = Status.success()
 
 
 def requests(rng):
@@ -49,8 +48,7 @@ def test_loops_agree_with_arrays(strategy, seed):
         state, _ = fit.handle.pre_filter(newcomer)
         rejected = [fit.filter(state, newcomer, one).rejected() is not None for one in singles]
         assert rejected == list(fit.filter(state, newcomer, nodes).rejected())
-        for plugin in (
-            (fit, balanced) if balanced.pre_score(state, newcomer, nodes) == OK else [fit]
-        ):
+        asks = balanced.pre_score(state, newcomer, nodes) == Status.success()
+        for plugin in [fit, balanced] if asks else [fit]:
             looped = [plugin.score(state, newcomer, one)[0] for one in singles]
             assert looped == list(plugin.score(state, newcomer, nodes))

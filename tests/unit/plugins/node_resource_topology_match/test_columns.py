@@ -1,6 +1,5 @@
 """Whatever the columns settle, the model settles the same way."""
 
-from functools import partial
 from random import Random
 
 import numpy as np
@@ -136,9 +135,7 @@ def test_what_is_kept_through_binds_and_confirmations_is_what_would_be_computed_
         h.apply(random_pod(rng, machines, f"p{number}")).settle()
         if rng.random() < 0.1:
             for node in nodes:
-                h.scheduler.parts.timers.set(
-                    node, 0, partial(h.scheduler.parts.cache.wake, node.name)
-                )
+                h.plugin(zoned.PLUGIN).handle.wake(node.name, 0)
             h.advance(2 * PATIENCE)
         beliefs()
         while on_their_way and rng.random() < 0.5:
