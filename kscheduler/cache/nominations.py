@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection
 
 from kscheduler.api.pod import Pod
+from kscheduler.cache.table import NodeTable
 
 
 class Nominations:
-    def __init__(self, released: Callable[[Pod, str], None]) -> None:
+    def __init__(self, nodes: NodeTable, released: Callable[[Pod, str], None]) -> None:
         """`released` hears of each pod whose room on a node is no longer held."""
-        self._released = released
+        self._nodes, self._released = nodes, released
         self._node_of: dict[str, str] = {}
         self._pods_on: dict[str, dict[str, Pod]] = {}
 
@@ -32,6 +33,7 @@ class Nominations:
         if node:
             self._node_of[pod.uid] = node
             self._pods_on.setdefault(node, {})[pod.uid] = pod.on_node(node)
+            self._touch(node)
 
     def clear(self, uid: str, taken: str = "") -> None:
         """`taken` is the node that the pod now counts on: room held there is not set free."""
@@ -39,5 +41,11 @@ class Nominations:
             pod = self._pods_on[node].pop(uid)
             if not self._pods_on[node]:
                 del self._pods_on[node]
+            self._touch(node)
             if node != taken:
                 self._released(pod, node)
+
+    def _touch(self, node: str) -> None:
+        """So that a column may read a node's nominated pods."""
+        if info := self._nodes.find(node):
+            self._nodes.touch(info)

@@ -79,7 +79,10 @@ class Handle(Protocol):
     def nominated_node(self, pod: Pod) -> str: ...
 
     def nominated_pods(self, node: str) -> Collection[Pod]:
-        """The pods, of any scheduler, for which room is held on that node."""
+        """The pods, of any scheduler, for which room is held on that node.
+
+        A column may read them: the node counts as changed whenever they do.
+        """
 
     def pre_filter(self, pod: Pod) -> tuple[CycleState, Status]:
         """Run PreFilter for another pod than the cycle's own."""

@@ -1,25 +1,24 @@
 """The part of the scheduling cycle that changes nothing: from PreFilter to the chosen node."""
 
-from collections.abc import Hashable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
 import numpy as np
-from cachetools import LRUCache
 
 from kscheduler.api.pod import Pod
 from kscheduler.cache.nominations import Nominations
 from kscheduler.cache.table import NodeTable
-from kscheduler.framework.arrays import Rows
+from kscheduler.framework.arrays import Mask, Rows
 from kscheduler.framework.diagnosis import Diagnosis, Refusal
 from kscheduler.framework.node_info import NodeInfo
 from kscheduler.framework.nodes import Nodes
-from kscheduler.framework.plugin import FilterPlugin
 from kscheduler.framework.state import CycleState
 from kscheduler.framework.status import SUCCESS, Code, Status
 from kscheduler.scheduler.answers import Answers
 from kscheduler.scheduler.filtering import Objection, Screening, check_node
 from kscheduler.scheduler.guard import PluginError, call
+from kscheduler.scheduler.held import HeldNodes
 from kscheduler.scheduler.pipeline import Pipeline
 from kscheduler.scheduler.scoring import Scores, score
 
@@ -38,7 +37,7 @@ class Cycle:
     def __init__(self, nodes: NodeTable, nominations: Nominations, random: Random) -> None:
         self._nodes, self._nominations, self._random = nodes, nominations, random
         self._answers = Answers(nodes)
-        self._held: LRUCache[Hashable, dict[tuple[FilterPlugin, Hashable], Status]] = LRUCache(4096)
+        self._held = HeldNodes(nodes)
 
     def decide(self, pipeline: Pipeline, pod: Pod, *, explain: bool = False) -> Decision:
         """`explain` gives a diagnosis and scores in any case. Raises PluginError."""
@@ -94,14 +93,19 @@ class Cycle:
                 totals = np.zeros(1, np.int64)
             while (best := np.maximum.reduce(totals)) >= 0:
                 position = self._any_of((totals == best).nonzero()[0])
-                info = self._nodes[rows[position]]
-                if not (objection := self._last_word(pipeline, decision.state, pod, info)):
+                info, state = self._nodes[rows[position]], decision.state
+                held = self._held_for_others(pipeline, state, pod, info)
+                if not (objection := held or self._last_word(pipeline, state, pod, info)):
                     decision.node = info
                     return screening
-                screening.object_to(info.row, objection)
                 if decision.scores and totals is decision.scores.total:
                     totals = totals.copy()
+                screening.object_to([info.row], objection)
                 totals[position] = -1
+                for like, mask in self._held_too(state, pod, info, held) if held else ():
+                    known = mask[rows] & (totals >= 0)
+                    screening.object_to(rows[known].tolist(), like)
+                    totals[known] = -1
         return screening
 
     def _any_of(self, positions: Rows) -> int:
@@ -111,8 +115,6 @@ class Cycle:
         self, pipeline: Pipeline, state: CycleState, pod: Pod, info: NodeInfo
     ) -> Objection | None:
         """The checks that cost too much to make on every feasible node."""
-        if objection := self._held_for_others(pipeline, state, pod, info):
-            return objection
         before = dict(state.annotations), state.zones, state.bind_in_order
         for plugin in pipeline.filter:
             if plugin.name not in state.skipped:
@@ -125,17 +127,20 @@ class Cycle:
     def _held_for_others(
         self, pipeline: Pipeline, state: CycleState, pod: Pod, info: NodeInfo
     ) -> Objection | None:
-        """In a burst of preemptors, each meets the nodes emptied for the others: remember those."""
-        if not (ahead := self._nominations.ahead_of(pod, info.name)):
+        if not self._nominations.pods_on(info.name):
             return None
-        key = (pipeline, info, info.version, *[other.uid for other in ahead])
-        for (plugin, signature), status in self._held.get(key, {}).items():
-            if plugin.name not in state.skipped and signature == call(plugin.signature, state, pod):
-                return plugin, status
-        objection = self._beside_nominated(pipeline, state, pod, self._one(info))
-        if objection and (signature := call(objection[0].signature, state, pod)) is not None:
-            self._held.setdefault(key, {})[objection[0], signature] = objection[1]
-        return objection
+        return self._beside_nominated(pipeline, state, pod, self._one(info))
+
+    def _held_too(
+        self, state: CycleState, pod: Pod, info: NodeInfo, objection: Objection
+    ) -> Iterator[tuple[Objection, Mask]]:
+        """The nodes where this plugin has had such an objection to like pods."""
+        plugin, status = objection
+        own = self._nodes.find(self._nominations.node_of(pod.uid))  # Other pods are ahead there.
+        if info is not own and (signature := call(plugin.signature, state, pod)) is not None:
+            masks = self._held.add((plugin, signature, pod.priority), info.row, status)
+            for why, mask in masks.items():
+                yield (plugin, why), mask & (self._nodes.rows != own.row) if own else mask
 
     def _beside_nominated(
         self, pipeline: Pipeline, state: CycleState, pod: Pod, node: Nodes

@@ -63,12 +63,13 @@ class Screening:
         for tier in [passed] if last is None else [passed > last, passed & last]:
             yield from filter(len, self._batches(tier))
 
-    def object_to(self, row: int, objection: Objection) -> None:
-        """Note the refusal of a node that had passed the columns."""
+    def object_to(self, rows: list[int], objection: Objection) -> None:
+        """Note the refusal of nodes that had passed the columns."""
         plugin, status = objection
         if status.code is Code.ERROR:
             raise PluginError(f'plugin "{plugin.name}": {status.reason}')
-        self._objections[objection].append(row)
+        if rows:
+            self._objections[objection] += rows
 
     def diagnosis(self) -> Diagnosis:
         refusals: list[Refusal] = []
@@ -145,7 +146,7 @@ class Screening:
             if mask[row]:
                 status = call(plugin.filter_node, self._state, self._pod, self._cluster[row])
                 if not status.ok:
-                    self.object_to(row, (plugin, status))
+                    self.object_to([row], (plugin, status))
                     return False
         return True
 

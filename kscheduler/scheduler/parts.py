@@ -45,7 +45,7 @@ class Parts:
         self.timers = Timers(now, self.work.set)
         self.permits = Permits(self.timers)
         self.cache = Cache(self.timers, self.announce)
-        self.nominations = Nominations(self._room_released)
+        self.nominations = Nominations(self.cache.nodes, self._room_released)
         backoff = configuration.pod_initial_backoff_seconds, configuration.pod_max_backoff_seconds
         self.queue = Queue(self._pipeline_of, now, backoff, self._pod_moved)
         self.cycle = Cycle(self.cache.nodes, self.nominations, random)

@@ -9,7 +9,7 @@ and the largest pod up to that level bounds their number.
 """
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import accumulate, groupby
 from typing import NamedTuple
@@ -66,21 +66,16 @@ def _up_to_level(resource: str, largest: bool) -> Grid:
     return Grid(read)
 
 
-def shortfalls(
-    nodes: Nodes, requests: Amounts, held: Mapping[int, Sequence[Pod]]
-) -> dict[str, Ints]:
+def shortfalls(nodes: Nodes, requests: Amounts, held: Callable[[str], Ints]) -> dict[str, Ints]:
     """How much must leave each node, for each resource of which some node lacks any.
 
-    `held` gives, by row in the cluster, pending pods that count too. A resource that a node does
+    `held` gives, over the whole cluster, what pending pods count for. A resource that a node does
     not list at all is left to the filters, which may ignore it.
     """
     lacking = {}
     for resource, wanted in requests.items():
         used = nodes.pod_count if resource == PODS else nodes.requested(resource)
-        if held:
-            more = np.zeros(len(nodes.cluster), np.int64)
-            more[list(held)] = [total(pods, resource) for pods in held.values()]
-            used = used + nodes.pick(more)
+        used = used + nodes.pick(held(resource))
         allocatable = nodes.allocatable(resource)
         short = np.where(allocatable > 0, np.maximum(used + wanted - allocatable, 0), 0)
         if short.any():

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
 
 from kscheduler.api.disruption_budget import DISRUPTION_BUDGET, DisruptionBudget
 from kscheduler.api.pod import Pod
+from kscheduler.api.pod_group import group_key
 from kscheduler.api.quantity import PODS
-from kscheduler.framework import CycleState, Handle, Mask, awaits_room
+from kscheduler.framework import Column, CycleState, Handle, Ints, Mask, NodeInfo, awaits_room
 from kscheduler.framework.node_selection import affinity_mask, tainted_mask
-from kscheduler_plugins.default_preemption.bounds import Prospects, shortfalls
+from kscheduler_plugins.default_preemption.bounds import Prospects, shortfalls, total
 from kscheduler_plugins.default_preemption.cost import FREE, Budgets, by_namespace
 from kscheduler_plugins.default_preemption.memory import HopelessNodes, SearchedNodes, kind_of
 from kscheduler_plugins.default_preemption.plan import Effort, Plan
-from kscheduler_plugins.default_preemption.victims import Preemptor
+from kscheduler_plugins.default_preemption.victims import Preemptor, outranking
 
 # The filters whose answer for a node can change while the node does not.
 _BEYOND_THE_NODE = (
@@ -37,7 +39,7 @@ class Planner:
         self._handle, self._percentage, self._absolute = handle, percentage, absolute
         self._hopeless = HopelessNodes()
         self._searched = SearchedNodes()
-        self._planned: set[str] = set()  # The nodes on which our nominations may still stand.
+        self._held_columns = lru_cache(32)(self._held_column)
         self._budgets: tuple[int, dict[str, list[DisruptionBudget]]] = (-1, {})
 
     def plan(
@@ -52,8 +54,6 @@ class Planner:
             companions = [each for each in gang if not awaits_room(self._handle, each)]
             plan.size += len(companions)
             self._place_companions(plan, companions, allowed, {_likeness(pod): prospects})
-        if plan.complete:
-            self._planned.update(node.name for _, node in plan.places)
         return plan
 
     def _place_leader(self, plan: Plan, leader: Preemptor, prospects: Prospects) -> bool:
@@ -67,7 +67,7 @@ class Planner:
         if plan.put_off:
             searched[[*plan.hopeless, *plan.unreported]] = True
             self._searched.put(pod, searched)
-        # Nominations come and go without a change to their node.
+        # On a node with nominated pods, the answer depends on whether this is one of them.
         rows = [row for row in plan.hopeless if not handle.nominated_pods(nodes[row].name)]
         if kind and rows:
             self._hopeless.add(kind, nodes, rows)
@@ -99,16 +99,25 @@ class Planner:
 
     def _prospects(self, preemptor: Preemptor, among: Mask) -> Prospects:
         handle = self._handle
-        self._planned = {name for name in self._planned if handle.nominated_pods(name)}
-        # Left out, the room made for one pod would look cheapest to all that follow it.
-        held = {
-            node.row: preemptor.yields_to(handle.nominated_pods(name))
-            for name in self._planned
-            if (node := handle.nodes.find(name))
-        }
         nodes = handle.nodes if among.all() else handle.nodes.take(np.flatnonzero(among))
-        lacking = shortfalls(nodes, preemptor.requests, held)
+        lacking = shortfalls(nodes, preemptor.requests, partial(self._held, preemptor))
         return Prospects(nodes, lacking, preemptor.priority, refused_as_is=preemptor.refused_as_is)
+
+    def _held(self, preemptor: Preemptor, resource: str) -> Ints:
+        """Left out, the room made for one pod would look cheapest to all that follow it."""
+        handle, pod = self._handle, preemptor.pod
+        held = handle.nodes.column(self._held_columns(resource, pod.priority, group_key(pod)))
+        if own := handle.nodes.find(handle.nominated_node(pod)):
+            held = held.copy()
+            held[own.row] = total(preemptor.yields_to(handle.nominated_pods(own.name)), resource)
+        return held
+
+    def _held_column(self, resource: str, priority: int, gang: str | None) -> Column:
+        def read(node: NodeInfo) -> int:
+            nominated = self._handle.nominated_pods(node.name)
+            return total(outranking(nominated, priority, gang), resource) if nominated else 0
+
+        return Column(read)
 
     def _open_to(self, pod: Pod) -> Mask:
         """The nodes worth asking the filters about, for a pod that has had no cycle."""

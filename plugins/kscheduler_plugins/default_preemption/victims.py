@@ -42,10 +42,14 @@ class Preemptor:
         return not self.state.on_behalf
 
     def yields_to(self, nominated: Iterable[Pod]) -> list[Pod]:
-        """Those whose room it surely may not take. Its own gang's room may be planned anew."""
-        pod, gang = self.pod, group_key(self.pod)
-        ahead = [p for p in nominated if p.priority >= pod.priority and p.uid != pod.uid]
-        return [other for other in ahead if group_key(other) != gang] if gang else ahead
+        """Those whose room it surely may not take."""
+        others = (other for other in nominated if other.uid != self.pod.uid)
+        return outranking(others, self.pod.priority, group_key(self.pod))
+
+
+def outranking(nominated: Iterable[Pod], priority: int, gang: str | None) -> list[Pod]:
+    """The room of a pod's own gang may be planned anew."""
+    return [p for p in nominated if p.priority >= priority and not (gang and group_key(p) == gang)]
 
 
 class Choice(NamedTuple):

@@ -133,7 +133,7 @@ def test_no_node_costs_less_than_its_bound(seed):
     harness = defaults(*crowd(rng, 30), pod("p", rng.randint(1, 8), f"{rng.randint(1, 16)}Gi"))
     handle, pending = harness.plugin("DefaultPreemption").handle, harness.get("Pod", "p")
     preemptor = Preemptor(pending, handle.pre_filter(pending)[0], 10, pending.requests)
-    lacking = shortfalls(handle.nodes, pending.requests, {})
+    lacking = shortfalls(handle.nodes, pending.requests, lambda _: 0 * handle.nodes.rows)
     prospects = Prospects(handle.nodes, lacking, 10, refused_as_is=False)
     bounds = {row: bound for bound, row in iter(prospects.pop, None)}
     assert list(bounds.values()) == sorted(bounds.values())

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from kscheduler.framework import NodeInfo
 from tests.fleet import evicted, gang, members, node, pod, pod_group, running, timestamp
 from tests.harness import Harness, profile
 
@@ -149,3 +150,20 @@ def test_a_gang_whose_room_is_gone_holds_none():
     harness.apply(running("higher", "b", 4, 10), pod("low", 4)).advance(10).advance(10)
     assert harness.node_of("low") == "a"
     assert not nominated(harness, "g-0") and not nominated(harness, "g-1")
+
+
+def test_a_burst_asks_about_each_held_node_only_a_few_times(monkeypatch):
+    names = [f"n{index}" for index in range(40)]
+    holders = [pod(f"for-{name}", 4, priority=9, schedulerName="other") for name in names]
+    for holder, name in zip(holders, names, strict=True):
+        holder["status"] = {"nominatedNodeName": name}
+    harness = defaults(*(node(name, 4) for name in names), *holders)
+    asked, what_if = [], NodeInfo.what_if
+    monkeypatch.setattr(NodeInfo, "what_if", lambda *a, **k: asked.append(1) or what_if(*a, **k))
+    harness.apply(*(pod(f"p{index}", 4, priority=9) for index in range(20))).settle()
+    assert not any(harness.placements.values())
+    assert harness.message("p19").startswith("0/40 nodes are available: 40 Insufficient cpu.")
+    assert len(asked) == 40 + 19
+    harness.delete("Pod", "for-n7").advance(10)
+    assert list(filter(None, harness.placements.values())) == ["n7"]
+    assert harness.apply(pod("higher", 4, priority=10)).settle().node_of("higher")
