@@ -15,6 +15,7 @@ Arrays = Sequence[NDArray[Any] | None]  # One entry a node in each; None stands 
 Compute = Callable[[Nodes], Arrays]
 
 _MOST_KEPT = 160
+_NO_ROWS: Mask = np.ones(0, bool)
 
 
 class _Kept:
@@ -22,7 +23,7 @@ class _Kept:
 
     def __init__(self) -> None:
         self.version = -1  # The table's, when it was last asked.
-        self.unknown: Mask = np.ones(0, bool)  # The rows that had no answer then.
+        self.unknown = _NO_ROWS  # The rows that had no answer then.
         self.complete = False  # There were none.
         self.arrays: list[NDArray[Any] | None] = []
 

@@ -151,7 +151,7 @@ def _rating(
         squares = reduce(np.add, [(shares[name] - mean) ** 2 * pinned[name] for name in left])
         return 1 - squares / np.maximum(count - 1, 1), any_pinned
     weights = _weights(wanted, strategy)
-    taken = reduce(np.add, [shares[name] * weights[name] for name in left])
+    taken = reduce(np.add, [s if weights[n] == 1 else s * weights[n] for n, s in shares.items()])
     counted = [w if m.all() else m * w for name, m in pinned.items() if (w := weights[name])]
     taken /= np.maximum(reduce(np.add, counted), 1)
     return taken if strategy.type == "MostAllocated" else 1 - taken, any_pinned
