@@ -1,5 +1,6 @@
 """The extension points of Coscheduling, and its reading of the cluster's changes."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any
@@ -59,8 +60,10 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         """A gang's members follow each other, the hardest to place first."""
         if (key := group_key(pod)) is None or (group := self._group(key)) is None:
             return -pod.spec.priority, queued_at
-        failed_at = self._gangs[key].failed_at if key in self._gangs else 0
-        since = max(seconds(group.metadata.creation_timestamp), failed_at)
+        gang = self._gangs.get(key)
+        since = max(seconds(group.metadata.creation_timestamp), gang.failed_at if gang else 0)
+        if gang and pod.uid in gang.dropped:
+            since = -math.inf
         requests = pod.requests
         devices = sum(amount for name, amount in requests.items() if is_extended(name))
         return -pod.priority, since, key, -devices, -requests.get(CPU, 0), -requests.get(MEMORY, 0)
@@ -89,10 +92,14 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         needed = group.spec.min_member
         if not len(gang.placed) < needed <= gang.size:
             return _NO_COMMENT
-        gang.refused[pod.uid] = pod
+        if gang.defer(pod):
+            self._rounds.muster(gang)
+            return _NO_COMMENT
+        gang.refuse(pod)
         reason = _only(len(gang.placed), group)
         if gang.size - len(gang.refused) >= needed or self._may_linger(gang, needed):
             self._rounds.muster(gang)
+            self._rounds.recall(gang)
         else:
             self._rounds.fail(gang, reason)
         return Status.unschedulable(reason)
@@ -103,12 +110,17 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         if (group := self._group(key)) is None:
             return self._without_group(key)
         gang = self._gangs[key]  # The pod is assumed, so it is among the placed.
-        if len(gang.placed) < group.spec.min_member:
+        if pause := max(0, gang.bind_at - self.handle.now()):
+            self.handle.wake(node.name, gang.bind_at)
+        if pause or len(gang.placed) < group.spec.min_member:
             self._rounds.hold(gang)
+            self._rounds.recall(gang, pod)
             own = max(0, group.spec.schedule_timeout_seconds or 0)
-            return Status.wait(own or self.args.permit_waiting_time_seconds or _DEFAULT_WAIT)
+            timeout = own or self.args.permit_waiting_time_seconds or _DEFAULT_WAIT
+            return Status.wait(pause + timeout)
         if len(gang.placed) == group.spec.min_member or gang in self._rounds.holding:
             self._rounds.complete(gang)
+        gang.binding.add(pod.uid)
         return Status.success()
 
     def hints(self) -> Iterable[Hint]:
@@ -124,6 +136,8 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
             # It may take a member that stood in the way of those that found no node.
             for gang in self._rounds.resting:
                 self._rounds.retry(gang)
+        elif change.action is Action.TIMER:
+            self._end_pauses()
         if self._short and (change.kind is NODE or change.action is Action.DELETE):
             self._recheck_totals()
 
@@ -163,6 +177,12 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
             and not gang.interruptions
         )
 
+    def _end_pauses(self) -> None:
+        now = self.handle.now()
+        for gang in [each for each in self._rounds.holding if 0 < each.bind_at <= now]:
+            if (group := self._group(gang.key)) and len(gang.placed) >= group.spec.min_member:
+                self._rounds.complete(gang)
+
     def _pod_changed(self, change: Change) -> None:
         pod = change.new or change.old
         before, after = change.old and group_key(change.old), group_key(pod)
@@ -175,6 +195,7 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         pod: Pod = change.new or change.old
         gang = self._gangs.get(key) or self._gangs.setdefault(key, Gang(key))
         size, placed = gang.size, len(gang.placed)
+        bind_failed = change.kind is POD and change.new is None and pod.uid in gang.binding
         if change.kind is PENDING_POD:
             gang.set_pending(pod.uid, pod if present else None)
         else:
@@ -186,7 +207,11 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
             self._short.discard(gang)
             self._rounds.forget(gang)
         elif group := self._group(key):
-            self._reconsider(gang, group, size, lost_place=len(gang.placed) < placed)
+            if not gang.pending:
+                gang.setbacks = 0
+            needed = bind_failed and len(gang.placed) < group.spec.min_member
+            if not (needed and self._rounds.mend(gang, pod)):
+                self._reconsider(gang, group, size, lost_place=len(gang.placed) < placed)
 
     def _reconsider(self, gang: Gang, group: PodGroup, old_size: int, lost_place: bool) -> None:
         needed, holding = group.spec.min_member, gang in self._rounds.holding

@@ -7,18 +7,22 @@ While it rests, its members are refused unseen, but for those that found no node
 queue under the plugins that refused them, whose hints know best what would help. When one of them
 comes back, the next round begins, and the rest are called as soon as it has a place. So a gang
 that cannot complete costs nothing until something changes.
+
+Binds cannot be undone. So a member whose bind fails takes a place again at once, ahead of its
+rivals, and sits its backoff out at Permit.
 """
 
 from collections.abc import Iterator
 
 from kscheduler.api.pod import Pod
 from kscheduler.framework import Handle, WaitingPod, awaits_room
-from kscheduler_plugins.coscheduling.gang import Gang
+from kscheduler_plugins.coscheduling.gang import Gang, is_partner
 
 # After a failed round, so that a large gang takes a small share of the scheduler's time.
 _PAUSE_PER_MEMBER = 0.01
 _LONGEST_PAUSE = 10
 _LONGEST_REST = 300
+_LONGEST_BIND_BACKOFF = 10
 
 
 class Rounds:
@@ -50,12 +54,22 @@ class Rounds:
                 [p for uid, p in gang.unplaced.items() if uid not in gang.refused]
             )
 
+    def recall(self, gang: Gang, placed: Pod | None = None) -> None:
+        """Call the deferred members: all, or those that waited for the one just placed."""
+        due = list(gang.deferred.values())
+        if placed and gang.untried > 0:
+            due = [pod for pod in due if is_partner(placed, of=pod)]
+        for pod in due:
+            del gang.deferred[pod.uid]
+        self._handle.activate(due)
+
     def hold(self, gang: Gang) -> None:
         self.holding.add(gang)
         self.muster(gang)
 
     def complete(self, gang: Gang) -> None:
         for waiting in self._waiting(gang):
+            gang.binding.add(waiting.pod.uid)
             waiting.allow(self._plugin)
         self.holding.discard(gang)
         self.muster(gang)
@@ -65,6 +79,7 @@ class Rounds:
     def fail(self, gang: Gang, reason: str, pause: float = 0) -> None:
         pause = max(pause, self._backoff, min(_LONGEST_PAUSE, _PAUSE_PER_MEMBER * len(gang.placed)))
         self.release(gang, reason)
+        self.recall(gang)
         self.resting.add(gang)
         gang.failure, gang.failed_at = reason, self._handle.now()
         gang.not_before = gang.failed_at + pause
@@ -80,6 +95,19 @@ class Rounds:
             gang.interruptions += 1
             self.retry(gang)
 
+    def mend(self, gang: Gang, pod: Pod) -> bool:
+        """A needed member's bind has failed. Returns whether it is to take a place again."""
+        now = self._handle.now()
+        if now >= gang.bind_at:
+            gang.bind_at = now + min(_LONGEST_BIND_BACKOFF, 2 ** min(gang.setbacks, 8))
+            gang.setbacks += 1
+        if gang.setbacks > 1 and not gang.partly_bound:
+            gang.bind_at = now  # A gang of which none can be bound must not keep others out.
+            return False
+        gang.dropped.add(pod.uid)
+        self._handle.activate([pod], at=now)
+        return True
+
     def release(self, gang: Gang, reason: str) -> None:
         self.holding.discard(gang)
         for waiting in self._waiting(gang):
@@ -89,7 +117,7 @@ class Rounds:
     def retry(self, gang: Gang) -> None:
         """Send one member of a resting gang ahead, as soon as its pause allows."""
         if pod := next(iter((gang.refused or gang.unplaced).values()), None):
-            gang.refused[pod.uid] = pod
+            gang.refuse(pod)
             self._handle.activate([pod], at=max(gang.not_before, self._handle.now()))
 
     def restart(self, gang: Gang) -> None:
@@ -103,6 +131,7 @@ class Rounds:
 
     def _begin(self, gang: Gang) -> None:
         self.resting.discard(gang)
+        self.recall(gang)
         gang.begin_round()
 
     def _waiting(self, gang: Gang) -> Iterator[WaitingPod]:

@@ -1,9 +1,12 @@
+from collections import Counter
+from itertools import permutations
 from random import Random
 
 import pytest
 
 from kscheduler.api.errors import UserError
 from kscheduler.api.pod_group import GROUP_LABEL, POD_GROUP
+from kscheduler.framework import ApiError
 from tests.fleet import evicted, gang, members, node, pod, pod_group, running, timestamp
 from tests.harness import Harness, profile
 
@@ -252,3 +255,76 @@ def test_under_churn_gangs_are_whole_and_none_waits_that_would_fit(seed):
     for name in list(harness.placements):
         harness.delete("Pod", name)
     assert not harness.settle().plugin("Coscheduling")._gangs
+
+
+def refuse_binds(harness, names, times):
+    """Each of these pods' first binds fail. Returns how many have, by name."""
+    refused, bind = Counter(), harness.cluster.bind
+
+    async def flaky(member, *rest):
+        if member.name in names and refused[member.name] < times:
+            refused[member.name] += 1
+            raise ApiError(403, "a webhook denied the request")
+        await bind(member, *rest)
+
+    harness.cluster.bind = flaky
+    return refused
+
+
+@pytest.mark.parametrize("times", [1, 4])
+@pytest.mark.parametrize("names", [["g-0"], ["g-3"], ["g-1", "g-2"]])
+def test_a_member_whose_bind_fails_keeps_a_place_against_rivals(names, times):
+    harness = cluster(4, permitWaitingTimeSeconds=2)
+    refuse_binds(harness, names, times)
+    harness.apply(*gang("g", 4, 4)).advance(0)
+    harness.apply(pod("single", 4), aged("old", 9), *members("old", 2, 2))
+    for _ in range(16):
+        harness.advance(1)
+    assert (bound(harness, "g"), bound(harness, "old"), harness.node_of("single")) == (4, 0, None)
+
+
+def test_binds_that_keep_failing_are_paced():
+    harness = cluster(4)
+    refused = refuse_binds(harness, ["g-0"], 1000)
+    harness.apply(*gang("g", 4, 4)).settle()
+    for _ in range(35):
+        harness.advance(1)
+    assert refused["g-0"] == 7  # At 0, 1, 3, 7, 15, 25 and 35 seconds.
+
+
+def test_a_gang_of_which_none_can_be_bound_gives_its_places_up():
+    harness = cluster(2)
+    refuse_binds(harness, ["g-0", "g-1"], 1000)
+    harness.apply(*gang("g", 2, 4)).settle().apply(*gang("h", 2, 4))
+    for _ in range(10):
+        harness.advance(1)
+    assert bound(harness, "h") == 2
+
+
+def role(name, cpu, near=None):
+    """A member of g that must share a node with the one named."""
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"is": near}}}
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    labels = {GROUP_LABEL: "g", "is": name}
+    return pod(f"g-{name}", cpu, labels=labels, affinity=affinity if near else {})
+
+
+HOST = {"kubernetes.io/hostname": "host"}
+
+
+@pytest.mark.parametrize("sort", ["Coscheduling", "PrioritySort"])
+@pytest.mark.parametrize("sizes", list(permutations((1, 2, 3, 4))), ids=str)
+def test_members_that_need_another_member_nearby_are_placed_after_it(sort, sizes):
+    chain = map(role, "abcd", sizes, ("b", "c", "d", None))
+    harness = cluster(0, node("host", 10, labels=HOST), pod_group("g", 4), *chain, sort=sort)
+    assert bound(harness, "g") == 4
+
+
+@pytest.mark.parametrize(("cpus", "near", "fit"), [(5, None, 2), (8, "a", 1)])
+def test_members_that_need_each_other_in_vain_hold_nothing(cpus, near, fit):
+    pods = role("a", 3, "b"), role("b", 2, near), role("c", 1)
+    harness = cluster(0, node("host", cpus, labels=HOST), pod_group("g", 3), *pods)
+    assert (bound(harness, "g"), waiting(harness)) == (0, 0)
+    assert all(f"only {fit} of the 3" in harness.message(f"g-{name}") for name in "abc")
+    tried = attempts(harness)
+    assert attempts(harness.advance(10).advance(10)) == tried
