@@ -1,7 +1,8 @@
 """VolumeBinding's extension points."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, NamedTuple
+from itertools import pairwise
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -47,13 +48,18 @@ UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 _FEW = 100  # Up to this many nodes are matched with volumes at once, and more only on demand.
 
 
+class _ShapePoint(Part, frozen=True):
+    utilization: Annotated[int, Meta(ge=0, le=100)] = 0
+    score: Annotated[int, Meta(ge=0, le=10)] = 0
+
+
 class VolumeBindingArgs(Part, frozen=True):
     bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
-    shape: tuple[Any, ...] | None = None
+    shape: tuple[_ShapePoint, ...] | None = None  # Checked as kube-scheduler does, and not used.
 
     def __post_init__(self) -> None:
-        if self.shape is not None:
-            raise ValueError("remove shape: scoring by storage capacity is not supported")
+        if any(a.utilization >= b.utilization for a, b in pairwise(self.shape or ())):
+            raise ValueError("the points of shape must be in increasing order of utilization")
 
 
 class _Needs(NamedTuple):
@@ -78,6 +84,8 @@ class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin)
         self._capacities: ObjectIndex[str, StorageCapacity] = ObjectIndex(
             lambda capacity: (capacity.storage_class_name,)
         )
+        if args.shape:
+            handle.notice("VolumeBinding ignores shape: nodes are not scored by storage capacity")
 
     def observe(self, change: Change) -> None:
         if change.kind is STORAGE_CAPACITY:

@@ -137,7 +137,24 @@ def test_a_malformed_claim_holds_its_own_pod_and_says_why():
     assert "is malformed: 'plenty' is not a quantity" in harness.message("p")
 
 
-@pytest.mark.parametrize("args", [{"bindTimeoutSeconds": -1}, {"shape": []}])
+def test_a_shape_is_accepted_with_a_notice(caplog):
+    shape = [{"utilization": 0, "score": 10}, {"utilization": 100, "score": 0}]
+    own = profile(
+        args={"VolumeBinding": {"shape": shape}}, score={"enabled": [{"name": "VolumeBinding"}]}
+    )
+    harness = Harness(node("a"), *bound("data"), pod("p", volumes=using("data")), profile=own)
+    assert harness.settle().node_of("p") == "a"
+    assert "VolumeBinding ignores shape" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        {"bindTimeoutSeconds": -1},
+        {"shape": [{"utilization": 0, "score": 11}]},
+        {"shape": [{"utilization": 50}, {"utilization": 50}]},
+    ],
+)
 def test_bad_arguments_stop_the_start(args):
     with pytest.raises(UserError, match=next(iter(args))):
         Harness(profile=profile(args={"VolumeBinding": args}))
