@@ -61,7 +61,7 @@ class Hardware:
     def logical_layout(self) -> CpuLayout:
         """As lscpu has it: sockets and cores count from 0, in order of first appearance."""
         sockets = _numbered(t.socket for t in self.threads)
-        cores = _numbered(t.siblings or (t.socket, t.core_id) for t in self.threads)
+        cores = _numbered(t.siblings or (t.zone, t.socket, t.core_id) for t in self.threads)
         return cpu_layout(
             Cpu(t.id, core, socket, t.zone)
             for t, core, socket in zip(self.threads, cores, sockets, strict=True)

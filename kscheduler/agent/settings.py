@@ -82,7 +82,14 @@ class KubeletSettings(Part, frozen=True):
             for gate, on in sorted(self.feature_gates.items())
             if _GATES.get(gate, on) != on
         ]
-        return options + gates
+        managers = (
+            ("cpuManagerPolicy", self.cpu_manager_policy, ("none", "static")),
+            ("memoryManagerPolicy", self.memory_manager_policy, ("None", "Static")),
+            ("topologyManagerPolicy", self.topology_manager_policy, ("none", *LEGACY_POLICIES)),
+            ("topologyManagerScope", self.topology_manager_scope, tuple(LEGACY_SCOPES)),
+        )
+        unknown = [f"{name}={value}" for name, value, known in managers if value not in known]
+        return unknown + options + gates
 
     def _options_on(self) -> list[str]:
         options = self.cpu_manager_policy_options | self.topology_manager_policy_options
@@ -124,6 +131,8 @@ def _layer(path: Path) -> dict[str, Any]:
     except ConfigError as error:
         raise Fault(str(error)) from None
     layer = documents[0].value if documents else None
+    if isinstance(layer, dict):
+        layer = layer.get("kubeletconfig", layer)  # A saved answer of /configz.
     if not isinstance(layer, dict) or layer.get("kind", _KIND) != _KIND:
         raise Fault(f"{path} holds no {_KIND}")
     return layer

@@ -42,6 +42,13 @@ def test_siblings_tell_apart_cores_whose_ids_repeat_within_a_socket(tmp_path):
     assert hardware.kubelet_layout.threads_per_core == 2  # The kubelet is misled, and we follow it.
 
 
+def test_cores_are_told_apart_by_zone_where_the_firmware_names_no_socket(tmp_path):
+    make_host(tmp_path)
+    for cpu in range(16):
+        put(tmp_path / CPUS / f"cpu{cpu}/topology/physical_package_id", "-1")
+    assert [cpu.core for cpu in read(tmp_path).logical_layout.cpus] == [*range(8), *range(8)]
+
+
 def test_offline_cpus_are_left_out(tmp_path):
     make_host(tmp_path)
     put(tmp_path / CPUS / "online", "0-2,4-15\n")

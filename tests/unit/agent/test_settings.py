@@ -32,6 +32,16 @@ def test_a_named_drop_in_folder_must_exist(tmp_path):
         SettingsFiles(tmp_path / "config.yaml", tmp_path / "typo").read()
 
 
+def test_a_saved_answer_of_configz_serves_as_the_file(tmp_path):
+    put(tmp_path / "configz.json", {"kubeletconfig": {"topologyManagerPolicy": "restricted"}})
+    assert SettingsFiles(tmp_path / "configz.json").read().topology_manager_policy == "restricted"
+
+
+def test_a_policy_that_we_do_not_know_is_flagged():
+    settings = parse_settings({"memoryManagerPolicy": "BestEffort", "topologyManagerScope": "gang"})
+    assert settings.unmodelled == ["memoryManagerPolicy=BestEffort", "topologyManagerScope=gang"]
+
+
 def test_empty_values_mean_the_defaults():
     settings = parse_settings({"topologyManagerScope": "", "cpuManagerPolicyOptions": None})
     assert settings == parse_settings({})
