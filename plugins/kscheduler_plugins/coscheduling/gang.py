@@ -18,6 +18,7 @@ class Gang:
     unplaced: dict[str, Pod] = field(default_factory=dict)  # Pending, and not placed.
     refused: dict[str, Pod] = field(default_factory=dict)  # Unplaced, and tried in this round.
     deferred: dict[str, Pod] = field(default_factory=dict)  # Unplaced, until a partner is placed.
+    held: set[str] = field(default_factory=set)  # Pending for an unsupported feature, it seems.
     binding: set[str] = field(default_factory=set)  # Pending, and past Permit.
     dropped: set[str] = field(default_factory=set)  # Unplaced since their bind failed.
     mustered: bool = False  # Whether this round has called the members to the active queue.
@@ -46,6 +47,8 @@ class Gang:
             self.binding.discard(uid)
         else:
             self.pending[uid] = pod
+            if (shown := pod.condition("PodScheduled")) and shown.reason == "UnsupportedFeature":
+                self.held.add(uid)
         self._refile(uid)
 
     def set_placed(self, uid: str, placed: bool) -> None:
@@ -86,6 +89,7 @@ class Gang:
             self.refused.pop(uid, None)
             self.deferred.pop(uid, None)
             self.dropped.discard(uid)
+            self.held.discard(uid)
 
 
 def is_partner(other: Pod, *, of: Pod) -> bool:

@@ -17,6 +17,7 @@ from kscheduler.framework import (
     PENDING_POD,
     Action,
     Change,
+    Code,
     CycleState,
     Diagnosis,
     Handle,
@@ -157,12 +158,29 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
         # A pod that is only being explained may be unknown to the queue.
         if gang.size + (pod.uid not in gang.pending) < group.spec.min_member:
             return _too_few(group)
+        if gang.held and (reason := self._held_up(gang, group)) and not self._is_held(pod):
+            return reason
         if not self._rounds.admits(gang, pod):
             return gang.failure
         shortage = None if gang.placed else _shortage(group, self.handle.nodes)
         if shortage and gang.size:
             self._short.add(gang)
         return shortage
+
+    def _held_up(self, gang: Gang, group: PodGroup) -> str | None:
+        """Members that need an unsupported feature never reach PostFilter, so are asked here."""
+        spare = gang.size - group.spec.min_member
+        for uid in list(gang.held):
+            if not self._is_held(member := gang.unplaced[uid]):
+                gang.held.remove(uid)
+            elif (spare := spare - 1) < 0:
+                return (
+                    f"PodGroup {group.key} needs {member.name}, which needs an unsupported feature"
+                )
+        return None
+
+    def _is_held(self, pod: Pod) -> bool:
+        return self.handle.pre_filter(pod)[1].code is Code.UNSUPPORTED
 
     def _may_linger(self, gang: Gang, needed: int) -> bool:
         """Whether a gang that nearly fits may keep its places.
@@ -220,6 +238,8 @@ class Coscheduling(QueueSortPlugin, PreFilterPlugin, PostFilterPlugin, PermitPlu
                 self._rounds.release(gang, _too_few(group))
         elif old_size < needed:
             self._rounds.restart(gang)
+        elif holding and gang.held and (held_up := self._held_up(gang, group)):
+            self._rounds.release(gang, held_up)
         elif holding and lost_place:
             reason = f"{_only(len(gang.placed) + 1, group)}, and one timed out or was removed"
             self._rounds.interrupt(gang, reason)

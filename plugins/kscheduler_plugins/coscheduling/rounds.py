@@ -110,6 +110,7 @@ class Rounds:
 
     def release(self, gang: Gang, reason: str) -> None:
         self.holding.discard(gang)
+        gang.mustered = False
         for waiting in self._waiting(gang):
             gang.set_placed(waiting.pod.uid, False)
             waiting.reject(self._plugin, reason)

@@ -328,3 +328,21 @@ def test_members_that_need_each_other_in_vain_hold_nothing(cpus, near, fit):
     assert all(f"only {fit} of the 3" in harness.message(f"g-{name}") for name in "abc")
     tried = attempts(harness)
     assert attempts(harness.advance(10).advance(10)) == tried
+
+
+@pytest.mark.parametrize("cpu", [1, 3])
+def test_a_gang_with_a_held_member_takes_no_places_until_the_hold_is_lifted(cpu):
+    quota = "quota.scheduling.koordinator.sh/name"
+    held = pod("g-held", cpu, labels={GROUP_LABEL: "g", quota: "team"})
+    harness = cluster(2, pod_group("g", 3), held, *members("g", 2, 2))
+    assert (bound(harness, "g"), waiting(harness)) == (0, 0)
+    assert "needs g-held, which needs an unsupported feature" in harness.message("g-0")
+    tried = attempts(harness)
+    assert attempts(harness.advance(100)) == tried
+    harness.patch("Pod", "g-held", {"metadata": {"labels": {quota: None}}})
+    assert bound(harness.advance(1), "g") == 3
+
+
+def test_a_gang_that_can_spare_its_held_member_is_bound():
+    held = members("g", 1, 4, first=2, resourceClaims=[{"name": "gpu"}])
+    assert bound(cluster(3, pod_group("g", 2), *held).apply(*members("g", 2, 4)).settle(), "g") == 2
