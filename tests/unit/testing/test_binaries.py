@@ -1,9 +1,10 @@
-import time
+import fcntl
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from kscheduler.testing import binaries
+from kscheduler.testing.process import wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -12,17 +13,22 @@ def empty_cache(monkeypatch, tmp_path):
 
 
 def test_callers_at_once_share_one_fetch_and_a_failed_one_is_not_kept(monkeypatch):
-    calls = []
+    calls, arrivals, lock = [], [], fcntl.flock
+
+    def arrive(*arguments):
+        arrivals.append(arguments)
+        lock(*arguments)
 
     def install(specs, prefix):
         calls.append(specs)
         (prefix / "bin").mkdir(parents=True)
         if len(calls) == 1:
             raise binaries.BinariesError("interrupted")
-        time.sleep(0.05)  # Long enough for the others to arrive.
+        wait_until(lambda: len(arrivals) == 1 + 4, "the other callers")
         (prefix / "bin/etcd").touch()
 
     monkeypatch.setattr(binaries, "_install", install)
+    monkeypatch.setattr(fcntl, "flock", arrive)
     with pytest.raises(binaries.BinariesError):
         binaries.fetch(["etcd"])
     with ThreadPoolExecutor(4) as pool:
