@@ -12,8 +12,6 @@ from kscheduler.config import (
     ConfigError,
     Configuration,
     Profile,
-    builtin,
-    load,
     refuse_default_scheduler,
     resolve,
 )
@@ -30,9 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    configuration = builtin() if args.file is None else load(args.file)
+    configuration, registry = plugin_flag.configured(args.file, args)
     notices: list[str] = []
-    profiles = resolve(configuration, plugin_flag.registry(args), notices.append)
+    profiles = resolve(configuration, registry, notices.append)
     try:
         refuse_default_scheduler(configuration)
     except ConfigError as error:

@@ -1,6 +1,7 @@
 """`kscheduler explain`: why a pod waits, or where it would go, and what would fit."""
 
 import argparse
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -128,11 +129,17 @@ def _show_verdict(screen: Screen, explanation: Explanation) -> None:
 
 
 def _joined(refusals: Sequence[RefusedNodes]) -> list[RefusedNodes]:
-    """One plugin's reasons for the same nodes, as one."""
-    joined: dict[tuple[str, ...], RefusedNodes] = {}
+    """Each node once, beside those that have all the same reasons."""
+    by_node: defaultdict[str, list[RefusedNodes]] = defaultdict(list)
     for group in refusals:
-        same = joined.get(key := (group.plugin, *group.nodes))
-        joined[key] = replace(same, reason=f"{same.reason}, {group.reason}") if same else group
+        for node in group.nodes:
+            by_node[node].append(group)
+    joined: dict[tuple[str, str], RefusedNodes] = {}
+    for node, groups in by_node.items():
+        key = groups[0].plugin, ", ".join(group.reason for group in groups)
+        same = joined.setdefault(key, RefusedNodes(*key, [], {}))
+        same.nodes.append(node)
+        same.details.update((node, g.details[node]) for g in groups if node in g.details)
     return list(joined.values())
 
 

@@ -6,6 +6,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+from kscheduler.config.errors import printable
 from kscheduler.kube.transport import TRACE
 
 _CHATTY = ("asyncio", "aiohttp")
@@ -42,8 +43,7 @@ def start(args: argparse.Namespace) -> None:
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         # Messages quote objects that anyone may write, and must not be able to forge a line.
-        message = record.message.replace("\n", r"\n").replace("\r", r"\r")
-        return f"{_time(record)} {record.levelname} {message}"
+        return f"{_time(record)} {record.levelname} {printable(record.message)}"
 
 
 class _Json(logging.Formatter):

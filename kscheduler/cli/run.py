@@ -16,7 +16,7 @@ import uvloop
 from prometheus_client import REGISTRY, disable_created_metrics
 
 from kscheduler.cli import logs, plugin_flag, run_flags
-from kscheduler.config import Configuration, builtin, load, refuse_default_scheduler, resolve
+from kscheduler.config import Configuration, refuse_default_scheduler, resolve
 from kscheduler.framework.registry import Registry
 from kscheduler.kube.access import Reviewer
 from kscheduler.kube.client import KubeClient
@@ -44,8 +44,8 @@ def execute(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until there is work to finish first.
     logs.start(args)
     gc.set_threshold(*_GC_THRESHOLDS)
-    registry = plugin_flag.registry(args)
-    configuration, serving = _configuration(args, registry), run_flags.serving(args)
+    configuration, registry = _configured(args)
+    serving = run_flags.serving(args)
     credentials = _credentials(configuration.client_connection.kubeconfig, args.master)
     if args.ignored:
         log.warning("These flags have no effect here: %s", ", ".join(args.ignored))
@@ -58,13 +58,14 @@ def execute(args: argparse.Namespace) -> int:
     return status
 
 
-def _configuration(args: argparse.Namespace, registry: Registry) -> Configuration:
-    configuration = run_flags.overridden(load(args.config) if args.config else builtin(), args)
+def _configured(args: argparse.Namespace) -> tuple[Configuration, Registry]:
+    configuration, registry = plugin_flag.configured(args.config or None, args)
+    configuration = run_flags.overridden(configuration, args)
     if not args.replace_default_scheduler:
         refuse_default_scheduler(configuration)
     # A mistake in the file should be the first thing, and the only one, that the user reads.
     resolve(configuration, registry, lambda notice: None)
-    return configuration
+    return configuration, registry
 
 
 def _credentials(kubeconfig: str, server: str) -> Credentials:

@@ -11,7 +11,8 @@ import yaml
 
 from kscheduler.config.errors import ConfigError, quoted
 
-_JSON_SPACE = re.compile(r"[ \t\r\n]*")
+_JSON_SPACE = re.compile(r"(?:[ \t\r\n]|^---(?!\S))*+", re.MULTILINE)
+_EXPONENT = re.compile(r"[-+]?(?:[0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)[eE][-+]?[0-9]{1,2}")
 _TAG = "tag:yaml.org,2002:"
 _MERGE = _TAG + "merge"
 _SCALARS = {
@@ -49,7 +50,7 @@ def parse_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
     if len(data) > limits.size:
         raise ConfigError(source, "", f"larger than the limit of {limits.size / 2**20:g} MiB")
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = as_text(data)
         return [document for document in _parse(text, limits) if document.value is not None]
     except yaml.MarkedYAMLError as error:
         raise ConfigError(source, *_describe(error, text)) from None
@@ -61,6 +62,11 @@ def parse_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
         raise ConfigError(source, f"line {line}", "not text; save the file as UTF-8") from None
     except ValueError as error:
         raise ConfigError(source, "", str(error)) from None
+
+
+def as_text(data: bytes) -> str:
+    """Files that were joined with `cat` have their byte-order marks at the starts of lines."""
+    return data.decode(json.detect_encoding(data)).replace("\n\ufeff", "\n")
 
 
 def _parse(text: str, limits: Limits) -> list[Document]:
@@ -81,7 +87,8 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> tuple[str, str]:
 
 
 def _json_documents(text: str, limits: Limits) -> Iterator[Document]:
-    decoder = json.JSONDecoder(object_pairs_hook=_unique_dict if limits.unique_keys else None)
+    hook = _unique_dict if limits.unique_keys else None
+    decoder = json.JSONDecoder(object_pairs_hook=hook, parse_float=_number)
     line, start, end = 1, 0, 0
     while (space := _JSON_SPACE.match(text, end)) and space.end() < len(text):
         line += text.count("\n", start, space.end())
@@ -90,6 +97,12 @@ def _json_documents(text: str, limits: Limits) -> Iterator[Document]:
         if not isinstance(value, dict | list) or _deeper_than(value, limits.depth):
             raise ValueError("not a JSON document within the limits")
         yield Document(value, line)
+
+
+def _number(written: str | float) -> int | float:
+    """Kubernetes takes 2.0 and 1e3 for whole numbers."""
+    number = float(written)
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
 
 
 def _unique_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -166,10 +179,21 @@ def _value(node: yaml.Node, limits: Limits) -> Any:
         return _mapping(node, limits)
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, limits) for item in node.value]
-    if (construct := _SCALARS.get(node.tag)) is None:
-        return node.value
+    return _scalar(node)
+
+
+def _scalar(node: Any) -> Any:
+    """As Go's YAML has it, and PyYAML does not: 1e3 is a number, and 12:30 is none."""
+    construct = _SCALARS.get(node.tag)
+    if construct is None or ":" in node.value:
+        return (
+            _number(node.value)
+            if not node.style and _EXPONENT.fullmatch(node.value)
+            else node.value
+        )
     try:
-        return construct(node)
+        value = construct(node)
+        return _number(value) if isinstance(value, float) else value
     except (ValueError, LookupError, OverflowError):
         kind = node.tag.removeprefix(_TAG)
         raise _fault(node, f"{quoted(node.value)} is not a valid {kind}") from None

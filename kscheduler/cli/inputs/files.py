@@ -1,5 +1,6 @@
 """Finds the objects in files, folders and standard input, as kubectl prints or takes them."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,8 @@ from kscheduler.cli.inputs.manifest import Manifest, Origin, Path
 from kscheduler.config.documents import Limits, parse_documents
 from kscheduler.config.errors import ConfigError
 
+log = logging.getLogger(__name__)
+
 _EXTENSIONS = (".yaml", ".yml", ".json")
 _LIMITS = Limits(size=2 << 30, aliased=1 << 26)
 # A file that a person may have written gets the checks that would slow a dump down. A repeated
@@ -20,17 +23,22 @@ _HANDWRITTEN = 8 << 20
 
 def read_manifests(names: Sequence[str]) -> list[Manifest]:
     manifests: list[Manifest] = []
-    documents = 0
-    for name in dict.fromkeys(file for each in names for file in _files(each)):
+    files = dict.fromkeys(file for each in names for file in _files(each))
+    empty = []
+    for name in files:
         source, content = _read(name)
         small = len(content) <= _HANDWRITTEN
-        for document in parse_documents(content, source, replace(_LIMITS, unique_keys=small)):
+        found = parse_documents(content, source, replace(_LIMITS, unique_keys=small))
+        if not (documents := [each for each in found if each.value != {}]):
+            empty.append(source)
+        for document in documents:
             origin = Origin(source, document.line, content if small else b"")
             manifests += _objects(document.value, origin, (), "", None)
-            documents += 1
-    if not documents:
+    if len(empty) == len(files):
         where = ", ".join("standard input" if name == "-" else name for name in names)
         raise UserError(f"{where}: empty; expected Kubernetes objects as YAML or JSON")
+    for source in empty:
+        log.warning("%s: empty", source)
     return manifests
 
 

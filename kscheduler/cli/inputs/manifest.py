@@ -1,6 +1,5 @@
 """One object as a file has it, and how a mistake in it is traced to its line."""
 
-import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import msgspec
 import yaml
 
 from kscheduler.api.meta import Kind
+from kscheduler.config.documents import as_text
 from kscheduler.config.errors import ConfigError, Place, printable
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class Origin:
         return ConfigError(self.source, f"line {line or self.line}", printable(problem))
 
     def _line_of(self, path: Path) -> int | None:
-        text = self.content.decode(json.detect_encoding(self.content))
+        text = as_text(self.content)
         with suppress(yaml.YAMLError):  # Not all JSON is YAML.
             for node in yaml.compose_all(text, Loader=yaml.CSafeLoader):
                 if node.start_mark.line + 1 == self.line:

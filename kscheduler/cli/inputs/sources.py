@@ -95,8 +95,8 @@ async def _examine(
     as_found: bool,
     show: Callable[[str], None],
 ) -> T:
-    configuration = config.load(args.config) if args.config else config.builtin()
-    simulation = Simulation(configuration, plugin_flag.registry(args))
+    configuration, registry = plugin_flag.configured(args.config or None, args)
+    simulation = Simulation(configuration, registry)
     kinds = list(dict.fromkeys([*simulation.scheduler.sinks, *also]))
     snapshot = Snapshot(args.namespace or "default", live=args.cluster or not args.files)
     async with AsyncExitStack() as stack:

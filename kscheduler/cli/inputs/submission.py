@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from kscheduler.api.meta import Kind, Malformed, Metadata, Object
 from kscheduler.api.node import Node
 from kscheduler.api.pod import POD
-from kscheduler.api.workloads import NAMESPACE, Namespace
+from kscheduler.api.workloads import NAMESPACE, REPLICA_SET, REPLICATION_CONTROLLER, Namespace
 from kscheduler.cli.inputs.defaulting import POLICY_KINDS, Defaults
 from kscheduler.cli.inputs.manifest import Manifest
 from kscheduler.cli.inputs.snapshot import Snapshot, shape_of
-from kscheduler.cli.inputs.validation import validate
+from kscheduler.cli.inputs.validation import notice_strays_in_workload, validate
 from kscheduler.cli.inputs.volumes import bind_new_claims
 from kscheduler.cli.inputs.workloads import WORKLOAD_KINDS, Controllers, Workload, ephemeral_claims
 from kscheduler.config import ConfigError
@@ -37,6 +37,7 @@ class Submission:
         self._kinds = {kind.name: kind for kind in (*kinds, *POLICY_KINDS)}
         self._serials = count()
         self._places: dict[str, int] = {}  # Where each pod stands in the files.
+        self._holders = {pod.uid: key for key, pod in snapshot.objects[POD].items()}
 
     def add(self, manifests: Sequence[Manifest]) -> None:
         """An object replaces an earlier one of its name. Raises ConfigError."""
@@ -50,6 +51,8 @@ class Submission:
                 workloads.append((place, manifest))
             if kind and manifest.is_a(kind):
                 self._put(kind, self._decode(kind, manifest))
+                if kind in (REPLICA_SET, REPLICATION_CONTROLLER) and not manifest.stored:
+                    log.warning("the pods of a %s are not made; write a Deployment", kind.name)
             elif not is_workload:
                 passed_over[self._title(manifest)] += 1
         defaults = Defaults(self._snapshot.objects, self._scheduler)
@@ -76,6 +79,7 @@ class Submission:
         for place, manifest in workloads:
             workload = self._identified(manifest, manifest.decode(Workload), namespaced=True)
             validate(manifest, workload)
+            notice_strays_in_workload(manifest)
             latest[manifest.kind, workload.key] = place, manifest, workload
         if not latest:
             return
@@ -89,6 +93,9 @@ class Submission:
 
     def _add_pod(self, place: int, manifest: Manifest, defaults: Defaults) -> None:
         pod = defaults.apply(manifest, self._decode(POD, manifest))
+        if self._holders.setdefault(pod.uid, pod.key) != pod.key:  # A renamed copy of a dumped pod.
+            uid = f"simulated-{next(self._serials)}"
+            pod = replace(pod, metadata=replace(pod.metadata, uid=uid))
         self._put(POD, pod)
         self._places[pod.key] = place
         for claim in ephemeral_claims(manifest, pod):

@@ -7,18 +7,28 @@ from typing import Any
 
 import msgspec
 
-from kscheduler.api.affinity import Affinity
+from kscheduler.api.affinity import Affinity, NodeAffinity, PodAffinity
 from kscheduler.api.containers import Container, Resources
 from kscheduler.api.meta import Metadata, Object, seconds
 from kscheduler.api.node import Node
 from kscheduler.api.pod import Pod, PodSpec
-from kscheduler.api.quantity import Quantity, amount
+from kscheduler.api.quantity import LARGEST, Quantity, amount, is_extended, parse
+from kscheduler.api.selectors import LabelSelector, NodeSelectorTerm
 from kscheduler.cli.inputs.manifest import Manifest, Path
-from kscheduler.config.errors import closest
+from kscheduler.config.errors import advice, closest, quoted
 
 log = logging.getLogger(__name__)
 
 _ALIKE = 0.84  # No field of a pod that we leave unread is so close to one that we read.
+_HOMES: dict[type[msgspec.Struct], str] = {
+    Resources: "a container's resources",
+    PodSpec: "the pod's spec",
+    Affinity: "the pod's spec.affinity",
+}
+_SIZES = ("replicas", "parallelism", "completions")
+_TOLERATING = ("Equal", "Exists", "Gt", "Lt")
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_SELECTING = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 
 
 def validate(manifest: Manifest, obj: Object) -> None:
@@ -49,7 +59,8 @@ def _runs_already(manifest: Manifest, pod: Pod) -> bool:
 
 def _check_pod(manifest: Manifest, pod: Pod) -> None:
     if not manifest.stored:
-        _notice_misspellings(manifest, pod)
+        _notice_strays(manifest, pod)
+        _check_choices(manifest, pod)
     if not pod.spec.containers:
         raise manifest.error("it has no containers", "spec")
     _check_amounts(manifest, pod.spec.overhead or {}, "spec", "overhead")
@@ -87,23 +98,75 @@ def _check_amounts(
             raise manifest.error(str(error), *path, name) from None
         if values[name] < 0:
             raise manifest.error(f"{quantity} is negative", *path, name)
+        if is_extended(name) and not manifest.stored and _is_fraction(quantity):
+            raise manifest.error(f"{quantity} is not a whole number", *path, name)
     return values
 
 
-def _notice_misspellings(manifest: Manifest, pod: Pod) -> None:
-    """Fields that we do not know are ignored, and a misspelt `limits` must not be."""
+def _is_fraction(quantity: Quantity) -> bool:
+    thousandths = parse(quantity, 1000)
+    return thousandths < LARGEST and thousandths % 1000 != 0
+
+
+def _check_choices(manifest: Manifest, pod: Pod) -> None:
+    """A word that Kubernetes does not know would match nothing, and the pod would just wait."""
+    for index, toleration in enumerate(pod.spec.tolerations):
+        path: Path = ("spec", "tolerations", index)
+        _check_choice(manifest, toleration.operator, _TOLERATING, (*path, "operator"))
+        _check_choice(manifest, toleration.effect, _EFFECTS, (*path, "effect"))
+    for path, selector in _selectors(pod.spec):
+        for index, each in enumerate(selector.match_expressions if selector else ()):
+            where = (*path, "matchExpressions", index, "operator")
+            _check_choice(manifest, each.operator, _SELECTING, where)
+
+
+def _check_choice(manifest: Manifest, word: str, choices: tuple[str, ...], path: Path) -> None:
+    if word and word not in choices:
+        raise manifest.error(f"unknown value {quoted(word)}; {advice(word, choices)}", *path)
+
+
+def _selectors(spec: PodSpec) -> Iterator[tuple[Path, LabelSelector | NodeSelectorTerm | None]]:
+    required, preferred = NodeAffinity.__struct_encode_fields__
+    path: Path = ("spec", "affinity", "nodeAffinity")
+    nodes = spec.affinity.node_affinity
+    for index, term in enumerate((nodes.required and nodes.required.node_selector_terms) or ()):
+        yield (*path, required, "nodeSelectorTerms", index), term
+    for index, wish in enumerate(nodes.preferred):
+        yield (*path, preferred, index, "preference"), wish.preference
+    for key, pods in (
+        ("podAffinity", spec.affinity.pod_affinity),
+        ("podAntiAffinity", spec.affinity.pod_anti_affinity),
+    ):
+        for index, each in enumerate(pods.required):
+            yield ("spec", "affinity", key, required, index, "labelSelector"), each.label_selector
+    for index, spread in enumerate(spec.topology_spread_constraints):
+        yield ("spec", "topologySpreadConstraints", index, "labelSelector"), spread.label_selector
+
+
+def _notice_strays(manifest: Manifest, pod: Pod) -> None:
+    """Fields that we do not know are ignored, and a misspelt or misplaced `limits` must not be."""
     parts: list[tuple[Path, type[msgspec.Struct]]] = [
         (("metadata",), Metadata),
         (("spec",), PodSpec),
         (("spec", "affinity"), Affinity),
+        *((("spec", "affinity", key), PodAffinity) for key in Affinity.__struct_encode_fields__),
     ]
     for path, _ in _containers(pod):
         parts += [(path, Container), ((*path, "resources"), Resources)]
     for path, shape in parts:
         for key in _keys(manifest.value, path):
-            if meant := _meant(key, shape):
-                problem = f"ignored; did you mean {meant!r}?"
+            if remedy := _remedy(key, shape):
+                log.warning("%s", manifest.error(f"ignored; {remedy}", *path, key))
+
+
+def notice_strays_in_workload(manifest: Manifest) -> None:
+    for path in (("spec",), ("spec", "template")):
+        for key in _keys(manifest.value, path):
+            if key in PodSpec.__struct_encode_fields__:
+                problem = "ignored; it belongs under spec.template.spec"
                 log.warning("%s", manifest.error(problem, *path, key))
+            elif key not in _SIZES and (meant := closest(key, _SIZES, _ALIKE)):
+                log.warning("%s", manifest.error(f"ignored; did you mean {meant!r}?", *path, key))
 
 
 def _keys(value: Any, path: Path) -> list[str]:
@@ -113,6 +176,13 @@ def _keys(value: Any, path: Path) -> list[str]:
 
 
 @lru_cache(maxsize=1024)
-def _meant(key: str, shape: type[msgspec.Struct]) -> str | None:
+def _remedy(key: str, shape: type[msgspec.Struct]) -> str | None:
     known = shape.__struct_encode_fields__
-    return None if key in known else closest(key, known, _ALIKE)
+    if key in known or (shape, key) == (Resources, "claims"):
+        return None
+    if meant := closest(key, known, _ALIKE):
+        return f"did you mean {meant!r}?"
+    for home, where in _HOMES.items():
+        if key in home.__struct_encode_fields__:
+            return f"it belongs under {where}"
+    return "it belongs under requests or limits" if shape is Resources else None

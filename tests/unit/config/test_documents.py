@@ -56,11 +56,20 @@ def test_the_way_a_file_was_saved_changes_nothing(text, mark, encoding, newline)
         ("at: 2024-01-02T03:04:05Z\nop: =", [{"at": "2024-01-02T03:04:05Z", "op": "="}]),
         ("1: a\non: b", [{"1": "a", "on": "b"}]),
         ("a: 1\na: 2", [{"a": 2}]),
+        ("a: 1\n\ufeff---\nb: 2\n---\n\ufeffc: 3", [{"a": 1}, {"b": 2}, {"c": 3}]),
+        ('---\n{"a": 1}\n---\n{"a": "\\ud83d\\ude00"}', [{"a": 1}, {"a": "\U0001f600"}]),
+        ("[12:30, 52:54:00:12:34:56, '1e3', 1e-1]", [["12:30", "52:54:00:12:34:56", "1e3", 0.1]]),
         ("a: &x {p: 1, q: 2}\nb: {<<: *x, q: 3}", [{"a": {"p": 1, "q": 2}, "b": {"p": 1, "q": 3}}]),
     ],
 )
 def test_values(text, expected):
     assert values(text) == expected
+
+
+@pytest.mark.parametrize("form", ["[{}]", "- {}"])
+@pytest.mark.parametrize("number", ["1e3", "1E+3", "1000.0", "1.0e3"])
+def test_a_whole_number_is_one_however_it_is_written(form, number):
+    assert repr(values(form.format(number))) == "[[1000]]"
 
 
 @pytest.mark.parametrize("text", ["a: 1\n---\n\nb: 2", '{"a":\n1}\n\n{"b": 2}'])

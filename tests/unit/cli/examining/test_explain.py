@@ -124,3 +124,11 @@ def test_ways_to_name_the_pod(run):
     assert missing.status == 2
     assert "there is no pod default/analytic; did you mean default/analytics?" in missing.err
     assert "name the pod" in kscheduler("explain", "-f", *files).err
+
+
+def test_a_node_with_two_reasons_is_shown_once(run):
+    nodes = node("a", 1, "1Gi"), node("b", 1, "8Gi")
+    words = run("explain p", *nodes, pod("p", {"cpu": 2, "memory": "2Gi"})).words
+    assert words.count("refuses") == 2
+    assert "refuses a Insufficient cpu, Insufficient memory a the pod" in words
+    assert "refuses b Insufficient cpu b the pod" in words

@@ -40,6 +40,10 @@ spec:
 OBJECTS = list(yaml.safe_load_all(CLEAN))
 LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
 BARE = [{key: value for key, value in each.items() if key != "kind"} for each in OBJECTS]
+LOWER_CASE_IN = (
+    "{nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "
+    "{nodeSelectorTerms: [{matchExpressions: [{key: a, operator: in, values: [b]}]}]}}}"
+)
 
 FORMS = {
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
@@ -58,6 +62,11 @@ FORMS = {
     .replace('"9"}', '"9"}\n  allocatable: {<<: *c}')
     .encode(),
     "numbers": CLEAN.replace("500m", "0.5").replace('"1000"', "1e3").replace('"1"', "1").encode(),
+    "joined with their marks": b"".join(
+        f"---\n{each}".encode("utf-8-sig") for each in CLEAN.split("---\n")
+    ),
+    "an empty mapping": ("{}\n---\n" + CLEAN).encode(),
+    "one uid in copies": CLEAN.replace("metadata:\n", "metadata:\n  uid: same\n").encode(),
     "limits alone": CLEAN.replace("requests", "limits").encode(),
     "nulls": CLEAN.replace("spec:\n", "  labels:\nstatus: null\nspec:\n  volumes:\n").encode(),
 }
@@ -96,6 +105,9 @@ def test_folders_and_standard_input_are_read(tmp_path, monkeypatch):
     ("old", "new", "line", "cause"),
     [
         ("501m", "1 core", 25, "Pod waits: spec.containers[0].resources.requests.cpu: '1 core' is"),
+        ("cpu: 501m", "nvidia.com/gpu: 0.5", 25, "0.5 is not a whole number"),
+        ("spec:\n", "spec:\n  tolerations: [{operator: exists}]\n", 12, "did you mean 'Exists'?"),
+        ("spec:\n", f"spec:\n  affinity: {LOWER_CASE_IN}\n", 12, "did you mean 'In'?"),
         ("501m", "-1", 25, "-1 is negative"),
         ("501m}", "2}\n        limits: {cpu: 1}", 25, "the request is above the limit of 1"),
         ('cpu: "1"', "cpu: lots", 5, "Node a: status.capacity.cpu: 'lots' is not a quantity"),
@@ -145,6 +157,40 @@ def test_a_misspelt_field_gets_a_notice(on_file):
     ran = on_file(CLEAN.replace("requests: {cpu: 501m", "request: {cpu: 501m"))
     assert "line 25: Pod waits" in ran.err
     assert "ignored; did you mean 'requests'?" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "notice"),
+    [
+        ("  requests: {cpu: 501m", "requests: {cpu: 501m", "belongs under a container's resources"),
+        ("requests: {cpu: 501m}", "cpu: 501m", "cpu: ignored; it belongs under requests or limits"),
+        ("name: app\n", "name: app\n      nodeSelector: {a: b}\n", "belongs under the pod's spec"),
+        (
+            "spec:\n",
+            f"spec:\n  affinity: {LOWER_CASE_IN.replace('Ignored', 'Ignore')}\n",
+            "did you mean 'requiredDuringSchedulingIgnoredDuringExecution'?",
+        ),
+    ],
+)
+def test_a_field_out_of_place_gets_a_notice(on_file, old, new, notice):
+    assert notice in on_file(CLEAN.replace(old, new)).err
+
+
+def test_a_workload_that_is_not_played_as_written_gets_a_notice(simulate):
+    def notices(kind, **spec):
+        spec["template"] = {"spec": pod("p")["spec"]}
+        return simulate(node("a"), {"kind": kind, "metadata": {"name": "w"}, "spec": spec}).err
+
+    assert not notices("Job", completions=1, completionMode="Indexed", backoffLimit=1)
+    assert "belongs under spec.template.spec" in notices("Deployment", schedulerName="numa")
+    assert "did you mean 'replicas'?" in notices("Deployment", replica=3)
+    assert "the pods of a ReplicaSet are not made" in notices("ReplicaSet", replicas=3)
+
+
+def test_an_empty_file_among_others_is_named(tmp_path):
+    (tmp_path / "nodes.yaml").write_text(CLEAN)
+    (tmp_path / "pods.yaml").touch()
+    assert kscheduler("simulate", "-f", tmp_path).err == f"notice: {tmp_path}/pods.yaml: empty\n"
 
 
 def test_other_kinds_are_passed_over_with_one_notice(simulate):
