@@ -104,14 +104,14 @@ class StandIn:
         return Topology(Metadata(name, annotations=annotations), stock.zones, stock.attributes)
 
     def _shows(self, holding: Holding) -> bool:
-        return bool(Holding(holding.shown, 0, holding.lasting_blocks).zones(self.kubelet))
+        return bool(holding.visible.zones(self.kubelet))
 
     def _shown(self) -> list[Counts]:
         """What is free by the pod-resources API, which lists no plain init container."""
         free = list(self._at_first.free)
         for index, counts in (unit for h in self.holdings.values() for unit in h.shown):
             free[index] = tuple(a - b for a, b in zip(free[index], counts, strict=True))
-        blocks = [block for holding in self.holdings.values() for block in holding.lasting_blocks]
+        blocks = [block for holding in self.holdings.values() for block in holding.shown_blocks]
         for block in sorted(blocks, key=lambda block: block.zones.bit_count()):
             free[block.kind] = drained(free[block.kind], block.zones, block.size)
         return free

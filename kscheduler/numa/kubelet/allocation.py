@@ -9,7 +9,7 @@ from kscheduler.api.quantity import CPU
 from kscheduler.numa.bits import members
 from kscheduler.numa.kubelet.causes import Cause, Refusal, Want
 from kscheduler.numa.kubelet.chance import Chance
-from kscheduler.numa.kubelet.demand import INIT, Need
+from kscheduler.numa.kubelet.demand import INIT, SIDECAR, Need
 from kscheduler.numa.kubelet.distribution import distribute
 from kscheduler.numa.kubelet.holding import Block, Books, Holding
 from kscheduler.numa.kubelet.node import Counts, Kubelet, State
@@ -34,6 +34,7 @@ class Allocator(Books):
         "before",
         "chance",
         "given_cpus",
+        "hidden",
         "placed",
         "reusable",
         "reusable_cpus",
@@ -46,6 +47,7 @@ class Allocator(Books):
         self.chance = chance
         self.placed: list[Block] = []
         self.reusable: dict[int, Counts] = {}  # CPUs and devices, by supply.
+        self.hidden: list[tuple[int, Counts]] = []  # Those of sidecars that the kubelet hides.
         self.given_cpus = self.reusable_cpus = 0
         self.reusable_memory: dict[tuple[int, int], int] = {}  # By kind and zone set.
 
@@ -55,7 +57,10 @@ class Allocator(Books):
             for index, before in enumerate(self.before.free)
             if before is not self.free[index] and index not in self.kubelet.kinds
         ]
-        leftovers = sorted(item for item in self.reusable.items() if any(item[1]))
+        unseen = dict(self.reusable)
+        for index, counts in self.hidden:
+            unseen[index] = tuple(map(add, unseen[index], counts)) if index in unseen else counts
+        leftovers = sorted(item for item in unseen.items() if any(item[1]))
         return Holding(
             tuple(units),
             self.given_cpus & self.kubelet.empty.cpus,
@@ -80,7 +85,13 @@ class Allocator(Books):
         self.take(index, fresh)
         left = map(add, reusable, fresh) if need.role == INIT else map(sub, reusable, reused)
         self.reusable[index] = tuple(left)
-        return tuple(map(add, reused, fresh))
+        given = tuple(map(add, reused, fresh))
+        if self._hides(need):
+            self.hidden.append((index, given))
+        return given
+
+    def _hides(self, need: Need) -> bool:
+        return self.kubelet.hides_sidecars and need.role == SIDECAR
 
     def _pick(self, need: Need, index: int, pool: Counts, count: int) -> Counts:
         if sum(pool) <= count:
@@ -106,6 +117,8 @@ class Allocator(Books):
             kept = self.reusable_cpus
             self.reusable_cpus = kept | cpus if need.role == INIT else kept & ~cpus
             self.reusable[index] = kubelet.count(self.reusable_cpus)
+        if self._hides(need):
+            self.hidden.append((index, kubelet.count(cpus)))
         return cpus
 
     def _check_cores(self, need: Need, count: int) -> None:
@@ -147,7 +160,7 @@ class Allocator(Books):
                 left = max(reusable, amount) if stage else max(0, reusable - amount)
                 self.reusable_memory[kind, zones] = left
                 self._shrink_init_blocks(kind, zones, amount)
-            self.placed.append(Block(kind, zones, amount, stage))
+            self.placed.append(Block(kind, zones, amount, stage, self._hides(need)))
         return zones
 
     def _extended(self, hint: Hint, wants: Wants) -> int:

@@ -9,7 +9,7 @@ from kscheduler.api.containers import Container
 from kscheduler.api.pod import Pod
 from kscheduler.api.quantity import CPU, is_extended
 from kscheduler.api.requests import Items
-from kscheduler.numa.kubelet.node import is_memory
+from kscheduler.numa.kubelet.node import Kubelet, is_memory
 
 INIT = "init container"
 SIDECAR = "sidecar container"
@@ -27,12 +27,12 @@ class Need(NamedTuple):
 class Demand:
     """Like pods share one, and none is ever changed. It is false if there is nothing to align."""
 
-    __slots__ = ("as_one", "lasting", "needs", "passing", "peak", "simple")
+    __slots__ = ("apps", "as_one", "lasting", "needs", "passing", "peak", "simple")
 
     def __init__(self, needs: tuple[Need, ...]) -> None:
         self.needs = needs  # In the order of admission; a container may need nothing.
         self.peak: dict[str, int] = {}  # The most that its containers use at once.
-        self.lasting: dict[str, int] = {}  # Of app containers and sidecars: what exporters show.
+        self.lasting: dict[str, int] = {}  # Of app containers and sidecars.
         for need in needs:
             for name, amount in need.amounts:
                 total = self.lasting.get(name, 0) + amount
@@ -40,8 +40,8 @@ class Demand:
                 if need.role != INIT:
                     self.lasting[name] = total
         self.passing = self.total(INIT)
+        self.apps = named = self.total(APP)
         # The request in pod scope leaves out a kind of memory that no app container names.
-        named = self.total(APP)
         self.as_one = tuple([i for i in self.peak.items() if i[0] in named or not is_memory(i[0])])
         # One container wants it all, and a kubelet of either scope asks for just that.
         alone = sum(bool(need.amounts) for need in needs) == 1
@@ -49,6 +49,14 @@ class Demand:
 
     def __bool__(self) -> bool:
         return bool(self.peak)
+
+    def shown(self, kubelet: Kubelet) -> dict[str, int]:
+        """What an exporter shows of it."""
+        return self.apps if kubelet.hides_sidecars else self.lasting
+
+    def shown_needs(self, kubelet: Kubelet) -> list[Need]:
+        roles = (APP,) if kubelet.hides_sidecars else (APP, SIDECAR)
+        return [need for need in self.needs if need.role in roles]
 
     def total(self, *roles: str) -> dict[str, int]:
         total: dict[str, int] = {}

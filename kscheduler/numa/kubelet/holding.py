@@ -20,17 +20,19 @@ class Block(NamedTuple):
     # A plain init container's place in the pod, from 1; else 0. The kubelet drops such a block
     # when a later container starts.
     stage: int = 0
+    hidden: bool = False  # It is a sidecar's, on a kubelet that hides those.
 
 
 class Holding(NamedTuple):
     units: Units = ()  # CPUs and devices.
     cpus: int = 0  # The ids of those CPUs, by which the books go.
     blocks: tuple[Block, ...] = ()
-    leftovers: Units = ()  # Those of `units` that only init containers used; no exporter shows it.
+    # Those of `units` that no exporter shows: only init containers used them, or hidden sidecars.
+    leftovers: Units = ()
 
     @property
     def shown(self) -> Units:
-        """The CPUs and devices of its app containers and sidecars."""
+        """The CPUs and devices that an exporter shows."""
         if not self.leftovers:
             return self.units
         hidden = dict(self.leftovers)
@@ -41,6 +43,20 @@ class Holding(NamedTuple):
     @property
     def lasting_blocks(self) -> tuple[Block, ...]:
         return tuple([block for block in self.blocks if not block.stage])
+
+    @property
+    def shown_blocks(self) -> tuple[Block, ...]:
+        return tuple([block for block in self.blocks if not (block.stage or block.hidden)])
+
+    @property
+    def visible(self) -> "Holding":
+        """The part that an exporter shows."""
+        return Holding(self.shown, 0, self.shown_blocks)
+
+    @property
+    def hidden(self) -> "Holding":
+        """The part that stays for the pod's life, and that an exporter does not show."""
+        return Holding(self.leftovers, 0, tuple([block for block in self.blocks if block.hidden]))
 
     def zones(self, kubelet: Kubelet) -> int:
         zones = 0

@@ -65,6 +65,8 @@ class Kubelet:
     layout: CpuLayout
     reserved: int  # CPU ids.
     options: Options
+    # Before 1.30 the pod-resources API, and so an exporter, leaves sidecars out.
+    hides_sidecars: bool = False
 
     @cached_property
     def index(self) -> dict[str, int]:

@@ -34,7 +34,7 @@ def without(kubelet: Kubelet, used: Amounts, holding: Holding) -> Amounts | None
         )
         if min(left[index]) < 0:
             return None
-    for block in sorted(holding.lasting_blocks, key=lambda block: block.zones.bit_count()):
+    for block in sorted(holding.shown_blocks, key=lambda block: block.zones.bit_count()):
         if sum([left[block.kind][zone] for zone in members(block.zones)]) < block.size:
             return None
         left[block.kind] = drained(left[block.kind], block.zones, block.size)
@@ -73,9 +73,9 @@ class _Guess(Odometer):
 @lru_cache(maxsize=1024)
 def guesses(kubelet: Kubelet, used: Amounts, demand: Demand, named: Named = ()) -> list[Holding]:
     """Where an admitted pod could be: the model, run on a machine whose free room is `used`."""
-    room = []
+    room, shown = [], demand.shown(kubelet)
     for index, supply in enumerate(kubelet.supplies):
-        unseen = demand.peak.get(supply.name, 0) - demand.lasting.get(supply.name, 0)
+        unseen = demand.peak.get(supply.name, 0) - shown.get(supply.name, 0)
         pools = zip(kubelet.places[index], used[index], supply.allocatable, strict=True)
         room.append(tuple(min(most, n + unseen) if place else most for place, n, most in pools))
     cpus = (
@@ -89,7 +89,7 @@ def guesses(kubelet: Kubelet, used: Amounts, demand: Demand, named: Named = ()) 
 
 def _without_options(k: Kubelet) -> Kubelet:
     parts = k.policy, k.scope, k.zones, k.distances, k.supplies, k.layout, k.reserved
-    return shared_kubelet(*parts, Options())
+    return shared_kubelet(*parts, Options(), k.hides_sidecars)
 
 
 def distinct(holdings: Iterable[Holding]) -> list[Holding]:

@@ -187,9 +187,7 @@ class Course:
     def _claimed(self, world: World, uid: str, guess: Holding, rest: Amounts) -> World:
         """With that part of the anonymous use put down to the pod."""
         kubelet, pool = self.kubelet, world.held[ANONYMOUS]
-        holding = attribution.with_cpus(
-            kubelet, pool.cpus, Holding(guess.shown, 0, guess.lasting_blocks)
-        )
+        holding = attribution.with_cpus(kubelet, pool.cpus, guess.visible)
         state = charge(kubelet, release(kubelet, world.state, pool), holding)
         unclaimed = state._replace(cpus=pool.cpus & ~holding.cpus)
         anonymous = attribution.anonymous_holding(
@@ -211,4 +209,4 @@ def _less(uids: tuple[str, ...], tenant: Tenant) -> tuple[str, ...]:
 @lru_cache(maxsize=256)
 def _lenient(k: Kubelet) -> Kubelet:
     parts = k.scope, k.zones, k.distances, k.supplies, k.layout, k.reserved
-    return shared_kubelet(BEST_EFFORT, *parts, Options())
+    return shared_kubelet(BEST_EFFORT, *parts, Options(), k.hides_sidecars)

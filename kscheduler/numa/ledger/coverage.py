@@ -55,6 +55,8 @@ def covers(report: Report, tenants: Pods, since: int) -> list[Cover]:
         tenants = [t for t in tenants if min(t.arrived, t.admitted) < since]
         found = _balanced(scales, tenants, since)
         likeliest = [t for t in tenants[: _admitted(tenants, since)] if t.left > since]
+    if found and listed and report.exclusive_only:
+        found = [_with_unseen(report, tenants, pods, since) for pods in found]
     if found:
         return [Cover(_ordered(pods), bool(listed), exact=True) for pods in found]
     kept = scales.trimmed(likeliest)
@@ -95,7 +97,23 @@ def _by_fingerprint(report: Report, tenants: Pods, since: int) -> list[Pods]:
 
 
 def _holds_something(report: Report, tenant: Tenant) -> bool:
-    return not report.kubelet.index.keys().isdisjoint(tenant.demand.lasting)
+    return not report.kubelet.index.keys().isdisjoint(tenant.demand.shown(report.kubelet))
+
+
+def _with_unseen(report: Report, tenants: Pods, listed: Pods, since: int) -> Pods:
+    """Adds the pods of that time whose pinned resources are all hidden, so that none lists them.
+
+    To replay them after the listed ones would move them to other zones.
+    """
+    last, unseen = max((tenant.arrived for tenant in listed), default=0), []
+    for tenant in tenants:
+        if not pins(report.kubelet, tenant.demand) or tenant.left < since:
+            continue
+        shows = _holds_something(report, tenant)
+        if tenant.arrived > last and (shows or tenant.admitted > since):
+            break
+        unseen += [] if shows else [tenant]
+    return [*listed, *unseen]
 
 
 def _balanced(scales: "_Scales", tenants: Pods, since: int) -> list[Pods]:
@@ -150,7 +168,7 @@ class _Scales:
         self.kubelet = report.kubelet
         supplies = zip(self.kubelet.supplies, report.used, strict=True)
         self._used = {supply.name: sum(used) for supply, used in supplies if not supply.others}
-        self._weights = {t.uid: self._weight(t.demand.lasting) for t in tenants}
+        self._weights = {t.uid: self._weight(t.demand.shown(self.kubelet)) for t in tenants}
         self._total = self._weight(self._used)
 
     def _weight(self, amounts: dict[str, int]) -> int:
@@ -162,7 +180,7 @@ class _Scales:
 
     def trimmed(self, pods: Pods) -> list[Tenant]:
         """Without the leaving and then the latest pods, for as long as they outweigh the use."""
-        amounts = {tenant.uid: tenant.demand.lasting for tenant in pods}
+        amounts = {tenant.uid: tenant.demand.shown(self.kubelet) for tenant in pods}
         excess = {
             n: sum(a.get(n, 0) for a in amounts.values()) - use for n, use in self._used.items()
         }

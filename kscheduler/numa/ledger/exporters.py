@@ -120,7 +120,8 @@ def _presumed_kubelet(
         for zone, total, usable in zip(ids, cpus.capacity, cpus.allocatable, strict=True)
         for cpu in members(layout.zones.get(zone, 0))[: total - usable]
     )
-    return kubelet(policy, scope, ids, apart, supplies, layout, reserved, stated.options)
+    parts = policy, scope, ids, apart, supplies, layout, reserved
+    return kubelet(*parts, stated.options, stated.hides_sidecars)
 
 
 @lru_cache(maxsize=256)

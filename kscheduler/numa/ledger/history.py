@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from propcache import cached_property
 
-from kscheduler.api.meta import Malformed
+from kscheduler.api.meta import Malformed, seconds
 from kscheduler.api.node import Node
 from kscheduler.api.pod import Pod
 from kscheduler.api.quantity import CPU
@@ -152,11 +152,14 @@ def pod_left(
     history: History, node: Node, pod: Pod, now: float, *, lingers: bool, witnessed: bool = False
 ) -> History:
     """It finished or was deleted. `lingers`: its object is still there."""
-    if pod.uid not in history.tenants:
+    found = pod.uid not in history.tenants
+    if found:
         history = _with(history, tenant_of(pod, history.tick + 1, witnessed=witnessed), now)
     tick, tenant = history.tick + 1, history.tenants[pod.uid]
     if _was_refused(pod, tenant):
-        history = _refused(history, node, pod, tenant, now)
+        if witnessed or not found or not _is_stale(pod, now):
+            history = _refused(history, node, pod, tenant, now)
+        history = _revealed(history, node, pod)
         tenant = tenant._replace(demand=NOTHING)
     else:
         history = history._replace(lessons=learning.after_change(history.lessons))
@@ -221,6 +224,15 @@ def _was_refused(pod: Pod, tenant: Tenant) -> bool:
     return failed and tenant.admitted == NEVER and not was_admitted(pod)
 
 
+def _is_stale(pod: Pod, now: float) -> bool:
+    """Failed pods lie around for months, and must not bar their node anew at each start."""
+    try:
+        stated_at = max(seconds(pod.metadata.creation_timestamp), seconds(pod.status.start_time))
+    except ValueError:
+        return False
+    return 0 < stated_at < now - learning.LONGEST_DELAY
+
+
 def _refused(history: History, node: Node, pod: Pod, tenant: Tenant, now: float) -> History:
     lagging = any(
         other.demand and other.left == NEVER and other.admitted > history.reported
@@ -229,7 +241,10 @@ def _refused(history: History, node: Node, pod: Pod, tenant: Tenant, now: float)
     )
     tick = history.tick + 1
     lessons = learning.after_refusal(history.lessons, pod, tenant, tick, now, lagging=lagging)
-    history = history._replace(lessons=lessons, refusals=history.refusals + 1)
+    return history._replace(lessons=lessons, refusals=history.refusals + 1)
+
+
+def _revealed(history: History, node: Node, pod: Pod) -> History:
     if threads := learning.revealed_threads(pod):
         return _restated(history._replace(threads=threads, probe=0), node)
     return history

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kscheduler.api.topology import Topology
 from kscheduler.numa.kubelet.admission import ideal_width, pins
-from kscheduler.numa.kubelet.demand import INIT, NOTHING, Demand
+from kscheduler.numa.kubelet.demand import NOTHING, Demand
 from kscheduler.numa.kubelet.holding import Block, Books, Holding
 from kscheduler.numa.kubelet.node import (
     RESTRICTED,
@@ -75,6 +75,8 @@ def from_amounts(
     """`speculate`: the report may count pods that left before we knew of them."""
     kubelet = report.kubelet
     pods = [tenant for tenant in cover.pods if pins(kubelet, tenant.demand)]
+    # A fingerprint that matches no pods of ours says that the totals may agree by chance.
+    suspect = speculate and bool(report.fingerprint) and not cover.confirmed
     speculate &= not (cover.confirmed or cover.exact) and bool(pods or report.fingerprint)
     if not (pods or cover.partial or speculate):
         return Opening([_booked(kubelet, _Branch({}, report.used), initializing, narrow=False)])
@@ -95,7 +97,7 @@ def from_amounts(
     branches = _plausible(report, used, branches, [t.demand for t, _ in unlocated.values()])
     if not unlocated:
         branches = _without_residue(report, cover, branches)
-    if speculate:
+    if speculate or (suspect and not faithful):
         branches += _as_annotated(report, stored)
     narrow = cover.exact and kubelet.policy == RESTRICTED
     worlds = [_booked(kubelet, branch, initializing, narrow) for branch in branches]
@@ -107,7 +109,7 @@ def from_amounts(
 def _plausible(
     report: Report, used: Amounts, branches: list[_Branch], others: list[Demand]
 ) -> list[_Branch]:
-    """Those that leave room for what init containers hold, and for the other pods; else all."""
+    """Those that leave room for what is held unseen, and for the other pods; else all."""
     if len(branches) == 1:
         return branches
     kubelet = report.kubelet
@@ -115,7 +117,7 @@ def _plausible(
     return [
         branch
         for branch in branches
-        if _all_fit(free, [Holding(h.leftovers) for h in branch.held.values() if h.leftovers])
+        if _all_fit(free, [holding.hidden for holding in branch.held.values()])
         and attribution.leaves_room(kubelet, used, branch.rest, others)
     ] or branches
 
@@ -146,10 +148,10 @@ def _nothing(report: Report) -> Amounts:
 
 def _with_zoneless(report: Report, pods: Sequence[Tenant]) -> Amounts:
     """Devices that pods hold and no zone shows as used must be those with no zone."""
-    used = list(report.used)
+    used, shown = list(report.used), [tenant.demand.shown(report.kubelet) for tenant in pods]
     for index, supply in enumerate(report.kubelet.supplies):
         if supply.others:
-            unseen = sum(t.demand.lasting.get(supply.name, 0) for t in pods) - sum(used[index])
+            unseen = sum(amounts.get(supply.name, 0) for amounts in shown) - sum(used[index])
             used[index] = (*used[index][:-1], max(0, min(unseen, supply.allocatable[-1])))
     return tuple(used)
 
@@ -158,8 +160,8 @@ def _named_zones(kubelet: Kubelet, topology: Topology, pods: Sequence[Tenant]) -
     containers = {
         (tenant.namespace, tenant.name, need.name): tenant.uid
         for tenant in pods
-        for need in tenant.demand.needs
-        if need.role != INIT and any(name in kubelet.index for name, _ in need.amounts)
+        for need in tenant.demand.shown_needs(kubelet)
+        if any(name in kubelet.index for name, _ in need.amounts)
     }
     named: dict[str, Named] = {}
     for container, zone in container_zones(topology, containers).items():
@@ -171,6 +173,8 @@ def _named_zones(kubelet: Kubelet, topology: Topology, pods: Sequence[Tenant]) -
 def _hides_something(report: Report, tenant: Tenant, initializing: frozenset[str]) -> bool:
     """Whether it matters where the pod is even while it stays."""
     kubelet, demand = report.kubelet, tenant.demand
+    if any(demand.lasting.get(name) != demand.shown(kubelet).get(name) for name in kubelet.index):
+        return True
     for name, amount in demand.peak.items():
         beyond = name in kubelet.index and amount > demand.lasting.get(name, 0)
         if beyond and (not is_memory(name) or tenant.uid in initializing):
@@ -218,14 +222,14 @@ def _without_residue(report: Report, cover: Cover, branches: list[_Branch]) -> l
     kubelet = report.kubelet
     # A pod caught in mid-admission is charged afresh, so its part so far must not count too.
     rest = {s.name: sum(row) for s, row in zip(kubelet.supplies, branches[0].rest, strict=True)}
-    if any(_is_part_of(tenant.demand, rest) for tenant in cover.partial):
+    if any(_is_part_of(kubelet, tenant.demand, rest) for tenant in cover.partial):
         return [branch._replace(rest=_nothing(report)) for branch in branches]
     return [_without_overcharge(kubelet, branch) for branch in branches]
 
 
-def _is_part_of(demand: Demand, amounts: Mapping[str, int]) -> bool:
+def _is_part_of(kubelet: Kubelet, demand: Demand, amounts: Mapping[str, int]) -> bool:
     """Whether each amount is what the pod's first so many containers ask for."""
-    needs = [dict(need.amounts) for need in demand.needs if need.role != INIT]
+    needs = [dict(need.amounts) for need in demand.shown_needs(kubelet)]
     return all(
         amount in accumulate((need.get(name, 0) for need in needs), initial=0)
         for name, amount in amounts.items()
@@ -234,7 +238,7 @@ def _is_part_of(demand: Demand, amounts: Mapping[str, int]) -> bool:
 
 def _without_overcharge(kubelet: Kubelet, branch: _Branch) -> _Branch:
     """RTE charges a block that spans zones in full to each of them."""
-    blocks = (block for holding in branch.held.values() for block in holding.lasting_blocks)
+    blocks = (block for holding in branch.held.values() for block in holding.shown_blocks)
     if not (wide := reduce(or_, (b.zones for b in blocks if b.zones.bit_count() > 1), 0)):
         return branch
     rest = tuple(

@@ -25,7 +25,7 @@ class Share(Part, frozen=True):
     resource: str
     zones: tuple[int, ...]
     amount: int
-    leftover: int = 0  # How many of the CPUs or devices only init containers use.
+    leftover: int = 0  # How much of it no exporter shows; see Holding.leftovers and Block.hidden.
     stage: int = 0  # For a plain init container's memory, its place in the pod, from 1.
 
 
@@ -104,7 +104,9 @@ def _option(kubelet: Kubelet, holding: Holding) -> Option:
         if count
     ]
     shares += [
-        Share(kubelet.supplies[b.kind].name, kubelet.ids(b.zones), b.size, stage=b.stage)
+        Share(
+            kubelet.supplies[b.kind].name, kubelet.ids(b.zones), b.size, b.size * b.hidden, b.stage
+        )
         for b in holding.blocks
     ]
     zones = kubelet.ids(holding.zones(kubelet))
@@ -122,7 +124,7 @@ def _holding(kubelet: Kubelet, option: Option) -> Holding:
         if not 0 <= share.leftover <= share.amount or share.stage < 0:
             raise ValueError("an amount is out of range")
         if index in kubelet.kinds:
-            blocks.append(Block(index, zones, share.amount, share.stage))
+            blocks.append(Block(index, zones, share.amount, share.stage, bool(share.leftover)))
             continue
         places = kubelet.places[index]
         for table, count in ((units, share.amount), (leftovers, share.leftover)):

@@ -22,6 +22,7 @@ class Stated(NamedTuple):
     threads: int = 0  # Per core; 0 if unknown.
     capacity: Items = ()  # The Node's devices.
     healthy: Items = ()
+    hides_sidecars: bool = False
 
 
 @dataclass(frozen=True, eq=False)

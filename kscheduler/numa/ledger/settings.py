@@ -1,5 +1,7 @@
 """The kubelet's settings as a topology object and a Node's labels state them."""
 
+import re
+
 from kscheduler.api.agent_report import DISTRIBUTE_CPUS, FULL_PCPUS_ONLY, PREFER_CLOSEST
 from kscheduler.api.node import Node
 from kscheduler.api.quantity import is_extended
@@ -18,6 +20,7 @@ _MULTITHREADING_LABEL = "feature.node.kubernetes.io/cpu-hardware_multithreading"
 MOST_THREADS = 8
 _THREADS = {"false": 0} | {str(threads): threads for threads in range(MOST_THREADS + 1)}
 _SWITCH = {"true": True, "false": False}
+_BEFORE_1_30 = re.compile(r"v?1\.2\d\b")
 
 _LEGACY = {
     prefix + suffix: (policy, scope)
@@ -54,6 +57,7 @@ def stated(node: Node, revealed_threads: int = 0) -> Stated:
         threads or int(labels.get(_MULTITHREADING_LABEL) == "false"),
         tuple((name, node.capacity.get(name, 0)) for name in devices),
         tuple((name, node.allocatable[name]) for name in devices),
+        hides_sidecars=bool(_BEFORE_1_30.match(node.status.node_info.kubelet_version)),
     )
 
 

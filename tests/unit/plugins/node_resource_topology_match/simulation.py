@@ -1,7 +1,7 @@
 """The real scheduler in memory, beside stand-in kubelets and reporters that all lag at random."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from kscheduler.api.pod import POD
@@ -36,7 +36,8 @@ class Machine:
         return report
 
 
-def random_machine(rng, name, reporter, suits=lambda kubelet: True):
+def random_machine(rng, name, reporter, suits=lambda kubelet: True, old=False):
+    """`old`: its kubelet is of version 1.29."""
     while True:
         hardware, config = random_node(rng)
         kubelet = recorded.kubelet_of({"machine": hardware, "kubelet": config})
@@ -58,6 +59,9 @@ def random_machine(rng, name, reporter, suits=lambda kubelet: True):
     if kubelet.options.whole_cores:
         labels["kscheduler.io/full-pcpus-only"] = str(kubelet.layout.threads_per_core)
     node = harness.node(name, **totals, labels=labels)
+    if old:
+        kubelet = replace(kubelet, hides_sidecars=True)
+        node["status"]["nodeInfo"] = {"kubeletVersion": "v1.29.4"}
     return Machine(name, StandIn(kubelet, chance=RandomChance(rng)), node, reporter, maker)
 
 
@@ -70,9 +74,9 @@ def random_pod(rng, machines, name):
 
 
 class Simulation:
-    def __init__(self, seed, reporter, suits=lambda kubelet: True):
+    def __init__(self, seed, reporter, suits=lambda kubelet: True, old=False):
         self.rng = Random(seed)
-        self.machines = {n: random_machine(self.rng, n, reporter, suits) for n in ("a", "b")}
+        self.machines = {n: random_machine(self.rng, n, reporter, suits, old) for n in "ab"}
         self.h = zoned.cluster(*([m.node, m.report()] for m in self.machines.values()))
         self.refused = []  # Of the pods that our scheduler bound.
         self._heard = set()

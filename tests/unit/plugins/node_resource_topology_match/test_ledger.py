@@ -3,8 +3,9 @@
 import pytest
 
 from kscheduler.numa.ledger import rte
+from kscheduler.numa.ledger.fingerprint import EXCLUSIVE_PODS, METHOD_ATTRIBUTE
 from kscheduler.numa.ledger.history import PATIENCE
-from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY
+from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY, ledger_of
 from tests import harness
 from tests.zoned import (
     GPU,
@@ -105,11 +106,51 @@ def test_what_an_init_container_leaves_held_survives_reports_and_a_restart():
     assert free(h, "a") == free(restarted(h), "a") == [2, 8]
 
 
+@pytest.mark.parametrize("covers", [["p", "q"], None])
+@pytest.mark.parametrize("ours", [True, False])
+@pytest.mark.parametrize(("version", "shown"), [("v1.29.4-eks-036c24b", 4), ("v1.30.0", 6)])
+def test_a_sidecar_is_charged_once_whether_or_not_the_kubelet_lists_it(
+    version, shown, ours, covers
+):
+    def zones(used):
+        return [{"cpu": (16, 16 - n), "memory": ("16Gi", f"{16 - n}Gi")} for n in (used, 0)]
+
+    node, topology = machine("a", *zones(0), scope="pod")
+    node["status"]["nodeInfo"] = {"kubeletVersion": version}
+    sidecar = container("proxy", 2, "2Gi", restartPolicy="Always")
+    bound = {} if ours else {"nodeName": "a", "schedulerName": "other"}
+    pods = pinned("p", 2, "2Gi", initContainers=[sidecar], **bound), pinned("q", 2, "2Gi", **bound)
+    h = cluster(node, topology, *pods).settle().patch("Pod", "p", RUNNING)
+    h.patch("Pod", "q", RUNNING).apply(report("a", *zones(shown), scope="pod", covers=covers))
+    for each in (h, restarted(h)):
+        assert not ledger_of(each.info("a")).unconfirmed
+        assert free(each, "a") == [10, 16]
+        assert free(each, "a", "memory") == [10 << 30, 16 << 30]
+    assert free(h.delete("Pod", "p"), "a") == [14, 16]
+
+
+def test_a_pod_that_holds_only_unseen_cpus_keeps_its_zone_under_the_exclusive_method():
+    unseen = pinned("unseen", "500m", initContainers=[container("init", 4)])
+    h = cluster(machine("a", *EMPTY), unseen).settle().patch("Pod", "unseen", RUNNING)
+    h.apply(pinned("first", 4), pinned("second", 3)).settle()
+    later = report("a", *left(4, 5), covers=["first", "second"])
+    later["attributes"].append({"name": METHOD_ATTRIBUTE, "value": EXCLUSIVE_PODS})
+    assert not ledger_of(h.apply(later).info("a")).unconfirmed
+    assert free(h, "a") == [0, 5]
+
+
 def test_a_restart_with_pods_in_flight_keeps_their_zones():
     h = cluster(machine("a", *EMPTY))
     for name, cpus in (("z", 3), ("y", 6), ("x", 4)):
         h.apply(pinned(name, cpus)).settle()
     assert free(h, "a") == free(restarted(h), "a") == [1, 2]
+
+
+def test_after_a_restart_a_departed_pods_use_does_not_pass_for_a_like_pods_in_another_zone():
+    h = cluster(machine("a", *left(2, 8), covers=["old"]), running("old", 6, on="a"))
+    h.apply(pinned("p", 6)).settle().patch("Pod", "p", RUNNING).delete("Pod", "old")
+    states = ledger_of(restarted(h).info("a")).states
+    assert ((8, 2),) in [state.free for state in states]
 
 
 def test_a_restart_recovers_the_order_of_pods_bound_within_a_second():

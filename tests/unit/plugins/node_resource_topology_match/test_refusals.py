@@ -1,5 +1,8 @@
 """A kubelet's refusal is evidence."""
 
+import time
+from datetime import UTC, datetime
+
 import pytest
 from prometheus_client import REGISTRY
 
@@ -122,6 +125,15 @@ def test_a_refusal_from_before_the_start_counts():
         machine("a", *ZONES), pinned("old", 4, nodeName="a", status=status), pinned("like", 4)
     )
     assert h.advance(600).node_of("like") is None
+
+
+@pytest.mark.parametrize(("age", "node"), [(60, None), (LONGEST_DELAY + 60, "a")])
+def test_a_failed_pod_that_has_lain_around_for_over_an_hour_bars_nothing(age, node):
+    then = datetime.fromtimestamp(time.time() - age, UTC).isoformat(timespec="seconds")
+    status = {"phase": "Failed", "reason": "TopologyAffinityError", "startTime": then}
+    old = pinned("old", 4, nodeName="a", status=status)
+    old["metadata"]["creationTimestamp"] = "2024-01-01T00:00:00Z"
+    assert cluster(machine("a", *ZONES), old, pinned("like", 4)).settle().node_of("like") == node
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,9 @@ def would_be_admitted(simulation, machine, pod):
     return fits and not any(isinstance(outcome, Refusal) for outcome in found)
 
 
-def play(seed, reporter):
-    simulation = Simulation(
-        seed, reporter, (lambda _: True) if reporter == AGENT else hides_nothing
-    )
+def play(seed, reporter, old=False):
+    suits = (lambda _: True) if reporter == AGENT else hides_nothing
+    simulation = Simulation(seed, reporter, suits, old)
     for _ in range(STEPS):
         simulation.step()
         assert not simulation.refused
@@ -88,3 +87,9 @@ def play(seed, reporter):
 def test_no_pod_is_refused_stranded_or_charged_twice(reporter, long):
     for seed in range(100 if long else 10):
         play(seed, reporter)
+
+
+@pytest.mark.parametrize("reporter", [ALL_PODS, EXCLUSIVE_PODS, None])
+def test_the_same_holds_where_the_kubelet_hides_sidecars(reporter, long):
+    for seed in range(100 if long else 4):
+        play(seed, reporter, old=True)
