@@ -3,18 +3,29 @@
 The node picks a pod's zones, and says which only in its next report. Until then every choice that
 it could have made is kept as a possible state, and a further pod must fit in all of them. States
 that differ only in which of two like zones was taken are one state, so four idle zones take four
-exclusive pods at once.
+exclusive pods at once. Where the states are too many to list, a pod fits if the unlisted pods are
+too few to spoil every zone that has room for it.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from kscheduler.api.katalyst import dedication, main_container
 from kscheduler.api.pod import Pod
+from kscheduler.api.quantity import Amounts
 from kscheduler.api.requests import Items
 from kscheduler.numa.katalyst.report import Report, Use
-from kscheduler.numa.katalyst.zones import Want, Zones, placements
+from kscheduler.numa.katalyst.zones import (
+    Want,
+    Zone,
+    Zones,
+    checked_requests,
+    confined,
+    placements,
+)
 
 _MOST_STATES = 128
 _MOST_CHOICES = 2048
@@ -25,9 +36,15 @@ class Outlook(NamedTuple):
     reported: Zones  # With the pods that the report lists.
     states: tuple[Zones, ...]  # With the others too.
     unlisted: int = 0
+    # Those pods, if their states are too many. `states` then has just the worst for every zone.
+    crowd: tuple[tuple[Want, Items], ...] = ()
 
     def admits(self, want: Want) -> bool:
-        return all(next(placements(self.policy, zones, want), None) for zones in self.states)
+        if all(next(placements(self.policy, zones, want), None) for zones in self.states):
+            return True
+        return bool(self.crowd) and some_zone_is_spared(
+            self.policy, self.reported, self.crowd, want
+        )
 
     def likeliest(self, want: Want) -> tuple[int, ...]:
         """The pod's zones if the node takes the lowest that fit, for it and for those before it."""
@@ -62,8 +79,46 @@ def outlook(report: Report, pods: Iterable[Pod], aligned: frozenset[str]) -> Out
     states: tuple[Zones, ...] | None = (reported,)
     for want, whole in unlisted:
         states = states and _after(report.policy, states, want, whole)
-    states = states or (_at_worst(report.policy, reported, unlisted),)
-    return Outlook(report.policy, reported, states, len(unlisted))
+    if states:
+        return Outlook(report.policy, reported, states, len(unlisted))
+    worst = _at_worst(report.policy, reported, unlisted)
+    return Outlook(report.policy, reported, (worst,), len(unlisted), tuple(unlisted))
+
+
+def some_zone_is_spared(
+    policy: str, zones: Zones, pods: Sequence[tuple[Want, Items]], want: Want
+) -> bool:
+    """Whether one zone is sure to hold the pod, whichever zones the others take."""
+    taken_whole, sharers, spill = 0, [], Counter[str]()
+    for other, whole in pods:
+        if not (chosen := next(placements(policy, zones, other), None)):
+            return False
+        own = confined(policy, checked_requests(policy, zones, other), other)
+        if other.exclusive:
+            taken_whole += len(chosen)
+            for name in own.keys() & other.aligned:
+                own[name] = max(own[name], min(zone.allocatable.get(name, 0) for zone in zones))
+        else:
+            sharers.append(own)
+        # The rest of its requests may come from any zone.
+        spill += Counter(dict(whole)) - Counter(own)
+    left = tuple(zone.less(spill) for zone in zones)
+    requests = checked_requests(policy, left, want)
+    costs = sorted(
+        min(_pods_to_spoil(chosen[0], requests, sharers), 1 if want.exclusive else len(sharers) + 1)
+        for chosen in placements(policy, left, want)
+        if len(chosen) == 1
+    )
+    return sum(costs[: max(0, len(costs) - taken_whole)]) > len(sharers)
+
+
+def _pods_to_spoil(zone: Zone, requests: Amounts, pods: Sequence[Amounts]) -> int:
+    """The fewest of the pods that leave it no room for the requests; one more than all, if none."""
+    fewest = len(pods) + 1
+    for name, amount in requests.items():
+        sums = accumulate(sorted((pod.get(name, 0) for pod in pods), reverse=True), initial=0)
+        fewest = min(fewest, sum(total + amount <= zone.room.get(name, 0) for total in sums))
+    return fewest
 
 
 @lru_cache(maxsize=256)

@@ -28,7 +28,12 @@ def allocate(room: Room, demand: Demand, strategy: Strategy) -> Holding | Refusa
     zones = ZoneSearch(room, demand, terms).choose(strategy) if terms.numa_policy else {}
     if isinstance(zones, Refusal):
         return zones
-    if terms.numa_policy == SINGLE_ZONE and len(host.zones.ids) == 1:
+    # Koordinator records no amounts here. A binding pod's must keep exclusive pods away.
+    if (
+        terms.numa_policy == SINGLE_ZONE
+        and len(host.zones.ids) == 1
+        and not demand.wishes.dedicated
+    ):
         zones = {}
     if not (layout and pinning):
         return Holding(0, zones) if zones else NOTHING

@@ -73,7 +73,8 @@ def _zones_given(
     single = zones.aligned & zones.eligible.any(axis=0) & (not terms.exclusive)
     if single.any():
         best = ((allocator.strategy.rate(requests, usage) + 1) * zones.eligible).argmax(axis=0)
-        recorded = terms.numa_policy != SINGLE_ZONE or nodes.column(columns.ZONE_COUNT) > 1
+        always = terms.numa_policy != SINGLE_ZONE or bool(demand.wishes.dedicated)
+        recorded = always or nodes.column(columns.ZONE_COUNT) > 1
         given[best, np.arange(len(nodes))] = single & recorded
     for row in (zones.aligned & ~single).nonzero()[0].tolist():
         node = nodes[row]

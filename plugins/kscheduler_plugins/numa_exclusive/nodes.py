@@ -51,7 +51,8 @@ def on_offer(resource: str, exclusive: bool, aligned: frozenset[str]) -> Column:
     def read(node: NodeInfo) -> int:
         if not node.memory(REPORTS).checked:
             return LARGEST
-        policy, _, states, _ = outlook_of(node, aligned)
+        policy, reported, states, _, crowd = outlook_of(node, aligned)
+        states = (reported,) if crowd else states
         return min(LARGEST, *(most_on_offer(policy, zones, want) for zones in states))
 
     return Column(read)

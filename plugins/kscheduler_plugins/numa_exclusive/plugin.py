@@ -1,6 +1,7 @@
 """The extension points. Assumed pods are charged like bound ones, so Reserve has nothing to do."""
 
 from collections.abc import Hashable, Iterable
+from itertools import takewhile
 
 import numpy as np
 from prometheus_client import Metric
@@ -34,7 +35,7 @@ from kscheduler.framework import (
     Status,
     Verdict,
 )
-from kscheduler.numa.katalyst.outlook import want_of
+from kscheduler.numa.katalyst.outlook import outlook, want_of
 from kscheduler.numa.katalyst.regions import profile_fault
 from kscheduler.numa.katalyst.switch import configuration_fault
 from kscheduler.numa.katalyst.zones import Want
@@ -123,7 +124,16 @@ class NUMAExclusive(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     def check_winner(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
         if (want := state.get(_WANT)) and node.memory(REPORTS).checked:
             state.zones = outlook_of(node, self._aligned).likeliest(want)
+            state.bind_in_order = True  # An overtaking pod could take an exclusive one's zone.
         return Status.success()
+
+    def before_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        want, report = state.get(_WANT), node.memory(REPORTS)
+        if not want or not report.checked:
+            return Status.success()
+        ahead = takewhile(lambda other: other.uid != pod.uid, node.pods)
+        admitted = outlook(report, ahead, self._aligned).admits(want)
+        return Status.success() if admitted else Status.unschedulable(CANNOT_ALIGN)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
         wanted = state.get(_WANT) or (

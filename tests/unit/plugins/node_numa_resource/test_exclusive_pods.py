@@ -91,3 +91,12 @@ def test_a_binding_pod_gets_cpus_of_its_own_in_one_zone():
         "cpuset": "0-1",
         "numaNodeResources": [{"node": 0, "resources": {"cpu": "2"}}],
     }
+
+
+def test_a_binding_pod_with_no_cpus_of_its_own_keeps_a_machines_only_zone_busy():
+    one_zone = koordlet.machine("n", koordlet.cpu_detail(sockets=1))
+    cluster = Harness(*one_zone, binding("first", "500m", "1Gi")).settle()
+
+    cluster.apply(exclusive("db", 2, "1Gi")).settle()
+
+    assert cluster.placements == {"first": "n", "db": None}

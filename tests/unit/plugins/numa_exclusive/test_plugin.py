@@ -187,3 +187,26 @@ def test_katalysts_name_for_the_plugin_takes_its_arguments_and_warns_without_the
 def test_the_native_policy_is_refused():
     with pytest.raises(ConfigError, match="native is not supported"):
         harness(resourcePluginPolicy="native")
+
+
+@pytest.mark.parametrize(("order", "held_back"), [("db web", []), ("web db", ["db"])])
+def test_binds_go_in_order_and_an_overtaken_pod_is_checked_again(order, held_back):
+    """The node may give `web` the only idle zone, if that pod comes first."""
+    zones = [zone(), zone(("old", {"cpu": "2"}))]
+    cluster = harness(*machine("n", zones), binding("old", 2, nodeName="n"))
+    cluster.apply(exclusive("db", 8), binding("web", 2))
+    plugin, node, cache = cluster.plugin(NAME), cluster.info("n"), cluster.scheduler.parts.cache
+    pods, states = {name: cluster.get("Pod", name) for name in ("db", "web")}, {}
+    for name, pod in pods.items():
+        states[name], _ = plugin.handle.pre_filter(pod)
+        assert plugin.filter_node(states[name], pod, node).ok
+        assert plugin.check_winner(states[name], pod, node).ok
+        assert states[name].bind_in_order
+        cache.assume(pod.on_node("n", {}))
+
+    refused = []
+    for name in order.split():
+        cache.sending(pods[name].uid)
+        refused += [] if plugin.before_bind(states[name], pods[name], node).ok else [name]
+
+    assert refused == held_back

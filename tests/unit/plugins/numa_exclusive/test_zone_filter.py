@@ -182,10 +182,10 @@ def test_sidecars_are_charged_until_the_report():
     assert bound(cluster) == ["a"]
 
 
-def test_with_too_many_possibilities_every_zone_that_a_pod_could_get_is_charged():
+def test_with_too_many_possibilities_only_a_pod_of_several_zones_waits():
     zones = [zone(capacity={"cpu": "16", "memory": f"{60 + i}Gi"}) for i in range(16)]
-    cluster = harness(*machine("n", zones), *[exclusive(f"p{i}", 1) for i in range(4)])
-    assert bound(cluster) == ["p0", "p1", "p2"]
+    cluster = harness(*machine("n", zones, NUMERIC), *[exclusive(f"p{i}", 1) for i in range(4)])
+    assert bound(cluster.apply(exclusive("wide", 20)).settle()) == ["p0", "p1", "p2", "p3"]
 
     listed = [zones[i] | {"allocations": zone((f"p{i}", ZONE))["allocations"]} for i in range(3)]
-    assert len(bound(cluster.apply(report("n", listed + zones[3:])).advance(11))) == 4
+    assert "wide" in bound(cluster.apply(report("n", listed + zones[3:], NUMERIC)).advance(11))
