@@ -1,6 +1,7 @@
 """Finds the command that was asked for, and imports that one alone."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or (words[0].startswith("-") and words[0] not in _OWN_FLAGS):
         words.insert(0, "run")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser("kscheduler", description="A NUMA-aware Kubernetes scheduler.")
     parser.add_argument("--version", action="version", version=f"kscheduler {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

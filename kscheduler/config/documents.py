@@ -11,7 +11,7 @@ import yaml
 
 from kscheduler.config.errors import ConfigError, quoted
 
-_JSON_SPACE = re.compile(r"(?:[ \t\r\n]|^---(?!\S))*+", re.MULTILINE)
+_JSON_SPACE = re.compile(r"[ \t\r\n]*(?:^---(?!\S)[ \t\r\n]*)*", re.MULTILINE)
 _EXPONENT = re.compile(r"[-+]?(?:[0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)[eE][-+]?[0-9]{1,2}")
 _TAG = "tag:yaml.org,2002:"
 _MERGE = _TAG + "merge"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import NameOID
 
 
@@ -19,9 +19,15 @@ class KeyPair:
     key: bytes = field(repr=False)
 
 
-def issue(name: str, hosts: Sequence[str] = (), authority: KeyPair | None = None) -> KeyPair:
+def issue(
+    name: str, hosts: Sequence[str] = (), authority: KeyPair | None = None, *, elliptic: bool = True
+) -> KeyPair:
     """A certificate that lasts a year. With no authority it signs itself, and may sign others."""
-    key = ec.generate_private_key(ec.SECP256R1())
+    key = (
+        ec.generate_private_key(ec.SECP256R1())
+        if elliptic
+        else rsa.generate_private_key(65537, 2048)
+    )
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
     issuer, signer = _unpack(authority) if authority else (subject, key)
     now = datetime.now(UTC)

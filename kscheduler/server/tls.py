@@ -24,7 +24,7 @@ def server_context(serving: Serving) -> ssl.SSLContext:
         if chosen := next(matches, default):
             connection.context = chosen.current()
 
-    context = default.current() if default else _context(serving, _self_signed())
+    context = default.current() if default else _self_signed(serving)
     context.sni_callback = choose
     return context
 
@@ -58,8 +58,13 @@ class _Rotating:
             raise ServingError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def _self_signed() -> KeyPair:
-    return issue("kscheduler", ["localhost", "127.0.0.1", "::1"])
+def _self_signed(serving: Serving) -> ssl.SSLContext:
+    hosts = ["localhost", "127.0.0.1", "::1"]
+    context = _context(serving, issue("kscheduler", hosts))
+    if serving.ciphers:  # Suites that were chosen for kube-scheduler's own key may all need RSA.
+        pair = issue("kscheduler", hosts, elliptic=False)
+        load_key_pair(context, pair.certificate, pair.key)
+    return context
 
 
 def _context(serving: Serving, pair: KeyPair) -> ssl.SSLContext:

@@ -7,6 +7,7 @@ import sys
 import pytest
 import yaml
 
+from kscheduler.cli.main import main
 from kscheduler.testing import machine, node, pod
 from tests.commands import kscheduler
 
@@ -220,3 +221,10 @@ def test_text_from_objects_is_never_markup_or_escape_codes(run, monkeypatch, wor
     assert ":smile:" in ran.out
     assert not {"\x07", "\x9b"} & set(ran.out + ran.err)
     assert "\x1b]" not in ran.out + ran.err
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path, monkeypatch):
+    (tmp_path / "in.json").write_text(json.dumps([node("nœud"), pod("p")]))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main(["simulate", "-f", str(tmp_path / "in.json")]) == 0
+    assert rb"n\u0153ud" in sys.stdout.buffer.getvalue()
