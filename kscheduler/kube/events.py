@@ -27,7 +27,7 @@ T = TypeVar("T", bound=Object)
 QUEUE_LIMIT = 16_384
 REPEAT_SECONDS = 10.0
 _REMEMBERED = 8192
-_WRITERS = 16  # As many as there are binds at once, so that events keep pace with them.
+_WRITERS = 32  # As many as there are binds at once, so that events keep pace with them.
 _ATTEMPTS = 5
 _MESSAGE_LIMIT = 1024
 _NANOSECONDS = 1_000_000_000

@@ -17,7 +17,7 @@ from kscheduler.scheduler.guard import PluginError, call, call_async
 log = logging.getLogger(__name__)
 
 # At 20 ms a call, this many keep ahead of the cycle. Each needs a connection, and so a handshake.
-CALLS_AT_ONCE = 16
+CALLS_AT_ONCE = 32
 _MOST_WAITING = 128
 _LONGEST_PAUSE = 5
 _UNANSWERED = (0, 504)  # After these, the request may still be on its way through the server.
