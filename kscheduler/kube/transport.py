@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 TRACE = logging.DEBUG - 5  # The level at which each request is logged.
 JSON = "application/json"
 REQUEST_SECONDS = 70.0  # The server gives up after 60 s, and its word is worth waiting for.
+_AT_ONCE = 48  # Each needs a connection, and hundreds of handshakes would stall the event loop.
 _ATTEMPTS = 10
 _MAX_RETRY_AFTER = 60
 
@@ -66,7 +67,7 @@ class Transport:
         self._credentials, self._limiter, self._fence = credentials, limiter, fence
         self._route = route = route_to(credentials.target.cluster)
         self.server = str(route.server).rstrip("/")
-        self._pool = Pool(route)
+        self._pool, self._turns = Pool(route), asyncio.Semaphore(_AT_ONCE)
         self._host, self._prefix = route.address, route.server.raw_path.rstrip("/")
         self._headers = (
             f"Host: {route.server.raw_authority.removesuffix(':443')}\r\n"
@@ -96,7 +97,8 @@ class Transport:
             if delay:
                 await asyncio.sleep(delay)
         try:
-            return await self._read(await self._open(request))
+            async with self._turns:
+                return await self._read(await self._open(request))
         except OSError as error:
             raise self._no_answer(error) from error
 

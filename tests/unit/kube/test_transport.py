@@ -130,3 +130,12 @@ def test_the_servers_path_is_kept_and_no_token_is_sent_in_the_clear():
 def test_a_path_that_is_not_encoded_is_refused():
     with pytest.raises(ApiError, match="is not a path"):
         Script().run(lambda client: client.request("GET", "/leases/a\r\nb"))
+
+
+def test_a_flood_of_requests_shares_a_limited_number_of_connections():
+    async def talk(client):
+        return await asyncio.gather(*(client.request("DELETE", "/x") for _ in range(90)))
+
+    script = Script(*[OK] * 90)
+    assert script.run(talk) == [b"ok"] * 90
+    assert script.connections == 48
