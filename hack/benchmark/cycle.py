@@ -12,6 +12,7 @@ import msgspec
 
 from benchmark import usage, workloads
 from kscheduler import config
+from kscheduler.cli.run import GC_THRESHOLDS
 from kscheduler.scheduler.offline import OfflineCluster
 
 
@@ -39,6 +40,7 @@ def run(name: str, nodes: int, pods: int) -> Cost:
     }
     cluster = OfflineCluster(config.parse(document, name))
     gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)
     return asyncio.run(_schedule(cluster, texts))
 
 

@@ -37,6 +37,7 @@ class _Sample(NamedTuple):
 def race(workload: Workload, rounds: int, seconds: float) -> dict[str, Run]:
     """Each scheduler's medians."""
     runs: dict[str, list[Run]] = {stage.PEER: [], stage.OURS: []}
+    seconds = max(seconds, workload.least_seconds)
     with stage.staged(workload) as plane:
         for _ in range(rounds):
             for which, own in runs.items():

@@ -23,6 +23,7 @@ class Workload:
     plugins: list[str] = field(default_factory=list)  # Ours, besides the defaults.
     hopeless: int = 0  # How many of the pending pods fit nowhere.
     reports_per_minute: int = 0
+    least_seconds: float = 0  # Overrides a shorter limit on a run.
 
     def profile(self) -> Json:
         points: Json = {"enabled": [{"name": name} for name in self.plugins]}
@@ -141,6 +142,7 @@ def preemption(rng: Random, nodes: int, pods: int) -> Workload:
     """Every node is full with four pods, and each newcomer must evict one or two."""
     workload = Workload([objects.node(i, 2, {"cpu": 8, "memory": 32 * GIB}) for i in range(nodes)])
     workload.running = [objects.running_pod(i, f"node-{i % nodes}", "4") for i in range(4 * nodes)]
+    workload.least_seconds = 300  # All evictions precede the binds, so part of a run says nothing.
     for each in workload.running:
         each["spec"]["priority"] = rng.choice((0, 10, 20))
     for index in range(min(pods, nodes) // 3):

@@ -30,7 +30,7 @@ from kscheduler.server.settings import Serving
 log = logging.getLogger(__name__)
 
 # A cycle makes many short-lived objects and hardly any cycles of references.
-_GC_THRESHOLDS = (50_000, 20, 20)
+GC_THRESHOLDS = (50_000, 20, 20)
 _REVIEW_QPS, _REVIEW_BURST = 50, 100
 
 
@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until there is work to finish first.
     logs.start(args)
-    gc.set_threshold(*_GC_THRESHOLDS)
+    gc.set_threshold(*GC_THRESHOLDS)
     configuration, registry = _configured(args)
     serving = run_flags.serving(args)
     credentials = _credentials(configuration.client_connection.kubeconfig, args.master)
