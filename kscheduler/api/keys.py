@@ -3,10 +3,8 @@
 A key that is misspelt, or stands in the wrong place, has no effect. So any other is reported.
 """
 
-from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 from functools import lru_cache
-from itertools import islice
 
 from kscheduler.api.meta import Object
 
@@ -42,15 +40,16 @@ _MOST_EXAMINED, _MOST_TOLD = 200, 5  # A pod may have thousands.
 _HOMES = {name: place for place, names in KNOWN.items() for name in names}
 
 
-def stray_keys(kind: str, obj: Object) -> Iterator[str]:
+def stray_keys(kind: str, obj: Object) -> list[str]:
     """A sentence about each key that was meant for us and has no effect, up to a few."""
-    found = (
-        f"the {field[:-1]} {key} has no effect: {advice}"
-        for field, keys in (("labels", obj.labels), ("annotations", obj.annotations))
-        for key in islice([key for key in keys if key[:1] == "k"], _MOST_EXAMINED)
-        if (advice := _advice(kind, field, key))
-    )
-    return islice(found, _MOST_TOLD)
+    found = []
+    for field, keys in (("labels", obj.metadata.labels), ("annotations", obj.metadata.annotations)):
+        for key in [key for key in keys if key[:1] == "k"][:_MOST_EXAMINED] if keys else ():
+            if advice := _advice(kind, field, key):
+                found.append(f"the {field[:-1]} {key} has no effect: {advice}")
+                if len(found) == _MOST_TOLD:
+                    return found
+    return found
 
 
 @lru_cache(maxsize=1024)

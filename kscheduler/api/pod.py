@@ -24,6 +24,11 @@ class Pod(Object, frozen=True):
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = PodStatus()
 
+    @cached_property
+    def uid(self) -> str:
+        """Kept, since a pod's way through the scheduler asks for it dozens of times."""
+        return self.metadata.uid
+
     @property
     def node_name(self) -> str:
         return self.spec.node_name

@@ -121,16 +121,20 @@ class Cache:
             self._charge(info, old, -1)
         info.assumed[pod.uid] = pod
         self._charge(info, pod, 1)
+        disturbed_at = info.disturbed_at
         self._changed(Change(POD, Action.UPDATE if old else Action.ADD, old, pod, info))
+        if not old:
+            info.disturbed_at = disturbed_at
 
     def sending(self, uid: str) -> None:
         """An assumed pod's Bind goes out next, so the kubelet meets it before the unsent ones."""
         info = self._homes[uid]
-        order = sorted(info.assumed, key=lambda other: (other not in self._sent, other != uid))
+        if len(info.assumed) > 1:
+            order = sorted(info.assumed, key=lambda other: (other not in self._sent, other != uid))
+            if order != list(info.assumed):
+                info.assumed = {other: info.assumed[other] for other in order}
+                self.nodes.touch(info)
         self._sent.add(uid)
-        if order != list(info.assumed):
-            info.assumed = {other: info.assumed[other] for other in order}
-            self.nodes.touch(info)
 
     def forget(self, uid: str) -> None:
         """Undo `assume`, unless the server has shown the pod as bound meanwhile."""
@@ -196,16 +200,16 @@ class Cache:
 
     def _track(self, tracker: Tracker[Any], change: Change, info: NodeInfo) -> bool:
         """Whether its memory has changed."""
-        before, now = info.memory(tracker), self._timers.now()
+        after = before = info.memory(tracker)
         try:
-            after = tracker.observe(before, change, info, now)
+            after = tracker.observe(before, change, info, self._timers.now())
             if after is not before:
                 info.memories[tracker] = after
             if after is not before or change.action is Action.TIMER:
                 self._set_timer(tracker, info, tracker.deadline(after), change)
         except Exception:
             log.exception("%s failed on the node %s", type(tracker).__name__, info.name)
-        return info.memory(tracker) is not before
+        return after is not before
 
     def _set_timer(
         self, tracker: Tracker[Any], info: NodeInfo, deadline: float | None, change: Change

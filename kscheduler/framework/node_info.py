@@ -33,6 +33,7 @@ class NodeInfo:
         "actual",
         "assumed",
         "bound",
+        "disturbed_at",
         "evicted",
         "finished",
         "floored",
@@ -52,6 +53,8 @@ class NodeInfo:
         self.node = node
         self.row = -1  # Its position in the whole cluster's Nodes. It may change between cycles.
         self.version = 0  # Grows with every change.
+        # The version of its last change other than a pod's being assumed, behind all the others.
+        self.disturbed_at = 0
         self.bound: dict[str, Pod] = {}  # In the order in which their bindings were committed.
         self.assumed: dict[str, Pod] = {}  # Ours, in the order in which we expect that to happen.
         self.finished: dict[str, Pod] = {}  # Succeeded or Failed: they hold nothing.
@@ -95,7 +98,7 @@ class NodeInfo:
         return value
 
     def changed(self) -> None:
-        self.version += 1
+        self.disturbed_at = self.version = self.version + 1
         self._derived.clear()
 
     def charge(self, pod: Pod, sign: int) -> None:

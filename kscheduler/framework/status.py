@@ -16,6 +16,9 @@ class Code(Enum):
     ERROR = auto()
 
 
+_OK = (Code.SUCCESS, Code.SKIP)
+
+
 class Status(NamedTuple):
     code: Code
     reason: str = ""
@@ -23,7 +26,7 @@ class Status(NamedTuple):
 
     @property
     def ok(self) -> bool:
-        return self.code is Code.SUCCESS or self.code is Code.SKIP
+        return self.code in _OK
 
     @staticmethod
     def success() -> Status:

@@ -43,10 +43,16 @@ class Scored(NamedTuple):
 
     def on(self, node: NodeInfo) -> tuple[int, int]:
         """`allocatable` and `used`, for one node."""
+        return self.on_few((node,))[0]
+
+    def on_few(self, nodes: Sequence[NodeInfo]) -> list[tuple[int, int]]:
         name, request, _, floored = self
-        allocatable = node.node.allocatable.get(name, 0)
-        used = (node.floored if floored else node.requested).get(name, 0) + request
-        return allocatable, used if used < allocatable else allocatable
+        found = []
+        for node in nodes:
+            allocatable = node.node.allocatable.get(name, 0)
+            used = (node.floored if floored else node.requested).get(name, 0) + request
+            found.append((allocatable, used if used < allocatable else allocatable))
+        return found
 
 
 def scored(pod: Pod, resources: Sequence[WeightedResource], *, floored: bool) -> list[Scored]:

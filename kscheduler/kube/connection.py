@@ -24,16 +24,18 @@ _KEEP_ALIVE = (
 class Connection(asyncio.Protocol):
     """Every failure is an OSError, after which the connection is of no more use."""
 
-    status: int  # Of the current answer, as are the headers.
-    headers: dict[bytes, bytes]  # Names in lower case.
+    status: int  # Of the current answer.
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.Transport | None = None
-        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
+        self._headers: dict[bytes, bytes] = {}
         self._body: list[bytes] = []
+        self.on_header, self.on_body = self._headers.__setitem__, self._body.append
+        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._complete = True
-        self._patience = 0.0
+        self._patience = self._deadline = 0.0
+        self._timer: asyncio.TimerHandle | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._failure: OSError | None = None
 
@@ -41,10 +43,18 @@ class Connection(asyncio.Protocol):
     def reusable(self) -> bool:
         return self._complete and self._failure is None
 
+    @property
+    def headers(self) -> dict[bytes, bytes]:
+        """Of the current answer, by their names in lower case."""
+        return {name.lower(): value for name, value in self._headers.items()}
+
     async def exchange(self, request: bytes, patience: float) -> None:
         """Send a request and wait for the answer's head. No silence may exceed `patience`."""
-        self.status, self.headers, self._body = 0, {}, []
-        self._complete, self._patience = False, patience
+        self._headers.clear()
+        self._body.clear()
+        if patience < self._patience:
+            self._stop_timer()
+        self.status, self._complete, self._patience = 0, False, patience
         if self._transport and self._failure is None:
             self._transport.write(request)
         while not self.status:
@@ -75,24 +85,36 @@ class Connection(asyncio.Protocol):
             self._loop.call_soon(self._transport.abort)
         # TLS has 300 KB of buffers, which an exception's traceback must not keep alive through us.
         self._parser = self._transport = None
+        self._stop_timer()
         self._wake()
 
     def _take(self) -> bytes:
-        body, self._body = self._body, []
-        return b"".join(body)
+        body = b"".join(self._body)
+        self._body.clear()
+        return body
 
-    async def _more(self) -> None:
+    def _more(self) -> asyncio.Future[None]:
         if self._failure:
             raise self._failure
+        self._deadline = self._loop.time() + self._patience
+        # One timer serves many waits: making and cancelling it costs a fifth of a request.
+        self._timer = self._timer or self._loop.call_later(self._patience, self._check_silence)
         self._waiter = self._loop.create_future()
-        timer = self._loop.call_later(self._patience, self._give_up)
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
+        return self._waiter
 
-    def _give_up(self) -> None:
-        self.close(TimeoutError())
+    def _check_silence(self) -> None:
+        self._timer = None
+        if not self._waiter or self._waiter.done():
+            return
+        if (left := self._deadline - self._loop.time()) > 0:
+            self._timer = self._loop.call_later(left, self._check_silence)
+        else:
+            self.close(TimeoutError())
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
 
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
@@ -123,18 +145,12 @@ class Connection(asyncio.Protocol):
             self._complete = not self.headers.keys() & {b"content-length", b"transfer-encoding"}
         self.close(exc if isinstance(exc, OSError) else None)
 
-    # Called by the parser.
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.lower()] = value
+    # Called by the parser, as are `on_header` and `on_body`.
 
     def on_headers_complete(self) -> None:
         assert self._parser
         if (status := self._parser.get_status_code()) >= 200:  # Lower ones precede the answer.
             self.status = status
-
-    def on_body(self, body: bytes) -> None:
-        self._body.append(body)
 
     def on_message_complete(self) -> None:
         assert self._parser

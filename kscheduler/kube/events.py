@@ -10,8 +10,9 @@ import socket
 import time
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 from cachetools import LRUCache
 
 from kscheduler.api.meta import Kind, Object
@@ -33,7 +34,7 @@ _MESSAGE_LIMIT = 1024
 _NANOSECONDS = 1_000_000_000
 
 
-class _Event(NamedTuple):
+class _Event(msgspec.Struct, frozen=True, gc=False):
     kind: Kind[Any]
     namespace: str
     name: str
@@ -85,8 +86,9 @@ class EventRecorder:
     ) -> None:
         if len(message) > _MESSAGE_LIMIT:
             message = message[: _MESSAGE_LIMIT - 4] + " ..."
+        about = obj.metadata
         event = _Event(
-            kind, obj.namespace, obj.name, obj.uid, reason, message, warning, action, source
+            kind, about.namespace, about.name, about.uid, reason, message, warning, action, source
         )
         now = time.time_ns()
         if (series := self._series.get(event)) is None:

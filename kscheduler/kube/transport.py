@@ -14,7 +14,6 @@ import zlib
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import aclosing
 from functools import cache, partial
-from typing import NamedTuple
 from urllib.parse import urlencode
 
 import msgspec
@@ -58,7 +57,7 @@ class Fence:
         return time.monotonic() >= self.deadline
 
 
-class _Request(NamedTuple):
+class _Request(msgspec.Struct, frozen=True, gc=False):
     method: str
     target: str
     patience: float
@@ -173,9 +172,17 @@ class Transport:
             self._pool.release(connection)
 
     async def _send(self, request: _Request, identity: Identity) -> Connection:
-        start, method = time.monotonic(), request.method
+        start, method, connection = time.monotonic(), request.method, None
         try:
-            connection = await self._exchange_anywhere(request, identity)
+            if idle := self._pool.reuse(identity.tls):
+                try:
+                    connection = await self._exchange(idle, request, identity)
+                except ConnectionError:  # The server may have closed it just as we wrote.
+                    if method != "GET":
+                        raise
+            if not connection:
+                fresh = await self._pool.open(identity.tls)
+                connection = await self._exchange(fresh, request, identity)
         except OSError:
             _counted("<error>", method, self._host)()
             raise
@@ -184,15 +191,6 @@ class Transport:
         _timed(method, self._host)(took)
         log.log(TRACE, "%s %s: %d in %.3f s", method, request.target, connection.status, took)
         return connection
-
-    async def _exchange_anywhere(self, request: _Request, identity: Identity) -> Connection:
-        if idle := self._pool.reuse(identity.tls):
-            try:
-                return await self._exchange(idle, request, identity)
-            except ConnectionError:  # The server may have closed it just as we wrote.
-                if request.method != "GET":
-                    raise
-        return await self._exchange(await self._pool.open(identity.tls), request, identity)
 
     async def _exchange(
         self, connection: Connection, request: _Request, identity: Identity

@@ -59,9 +59,11 @@ class Pool:
 
     def concerned(self, change: Change) -> list[tuple[Helps, list[Group]]]:
         """Each hint's answer that is not a plain no, with the groups of pods that it is about."""
+        if not self._groups:
+            return []
         return [
             (answer, list(groups.values()))
-            for plugin, helps in (self._listening(change) if self._groups else ())
+            for plugin, helps in self._listening(change)
             if (groups := self._groups.get(plugin)) and (answer := _ask(helps, change))
         ]
 

@@ -32,13 +32,13 @@ class _Kept:
         self.arrays = [None if array is None else np.resize(array, size) for array in self.arrays]
 
     def store(self, rows: Rows, fresh: Arrays) -> None:
-        self.arrays = self.arrays or [None] * len(fresh)
+        arrays = self.arrays = self.arrays or [None] * len(fresh)
         for index, array in enumerate(fresh):
-            kept = self.arrays[index]
-            if kept is None and array is not None:
-                kept = self.arrays[index] = np.zeros(len(self.unknown), array.dtype)
-            if kept is not None:
-                kept[rows] = 0 if array is None else array
+            if (kept := arrays[index]) is None:
+                if array is None:
+                    continue
+                kept = arrays[index] = np.zeros(len(self.unknown), array.dtype)
+            kept[rows] = 0 if array is None else array
 
 
 class Answers:

@@ -166,9 +166,8 @@ class Attempts:
     async def _bind(self, reservation: Reservation) -> None:
         parts, attempt, node = self._parts, reservation.attempt, reservation.node.name
         pod, profile = attempt.pod, attempt.pipeline.name
-        self._expectations.begin(reservation)
         try:
-            failure = await parts.binder.bind(reservation, self._expectations.end)
+            failure = await parts.binder.bind(reservation, self._expectations.during(reservation))
         except Exception as error:
             failure = _as_failure(error)
         if failure:

@@ -66,13 +66,13 @@ class Binder:
         if reservation.attempt.state.bind_in_order:
             self._coming[reservation.attempt.pod.uid] = asyncio.Event()
 
-    async def bind(
-        self, reservation: Reservation, prepared: Callable[[Reservation], None]
-    ) -> Failure | None:
+    async def bind(self, reservation: Reservation, prepared: Callable[[], None]) -> Failure | None:
         """`prepared` is called when PreBind has ended."""
         try:
-            failure = await self._pre_bind(reservation)
-            prepared(reservation)
+            try:
+                failure = await self._pre_bind(reservation)
+            finally:
+                prepared()
             return failure or await self._in_turn(reservation)
         except (PluginError, ApiError) as error:
             return Failure(Status.error(str(error)))
@@ -147,13 +147,14 @@ class Binder:
             return Failure(Status.error(f"the node {node.name} was deleted"))
         self._cache.sending(pod.uid)
         if state.bind_in_order and node.version != reservation.node_version:
-            for plugin in attempt.pipeline.filter:
+            for plugin in attempt.pipeline.bind_checks:
                 if plugin.name not in state.skipped:
                     status = call(plugin.before_bind, state, pod, node)
                     if not status.ok:
                         # No plugin is named, since another node may do at once.
                         return Failure(status)
-            if state.placement and (failure := _check_placement(reservation, state.placement)):
+            promised = state.placement if node.disturbed_at > reservation.node_version else None
+            if promised and (failure := _check_placement(reservation, promised)):
                 return failure
         if state.annotations:
             if fault := check_annotations(attempt.entry.pod.annotations, state.annotations):

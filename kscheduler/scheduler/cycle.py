@@ -17,7 +17,7 @@ from kscheduler.framework.nodes import Nodes
 from kscheduler.framework.plugin import FilterPlugin
 from kscheduler.framework.search import Search, finish
 from kscheduler.framework.state import Confinement, CycleState
-from kscheduler.framework.status import SUCCESS, Code, Status
+from kscheduler.framework.status import SKIP, SUCCESS, Code, Status
 from kscheduler.scheduler.aligners import Objection
 from kscheduler.scheduler.answers import Answers
 from kscheduler.scheduler.corrections import corrections
@@ -168,16 +168,19 @@ class Cycle:
         state = CycleState()
         state.on_behalf, state.trial = on_behalf, on_behalf or self._trial
         state.ignored_holds = self._ignored
+        nodes, skip = self._nodes, state.skipped.add
         for plugin in pipeline.pre_filter:
-            status = call(plugin.pre_filter, state, pod, self._nodes)
+            if (status := call(plugin.pre_filter, state, pod, nodes)) is SKIP:
+                skip(plugin.name)
+                continue
             if not isinstance(status, Status):
                 status = yield from followed(plugin.pre_filter, status)
-            if status.code is Code.SKIP:
-                state.skipped.add(plugin.name)
-            elif status.code is Code.ERROR:
+            if status.code is Code.ERROR:
                 raise PluginError(f'running pre_filter of plugin "{plugin.name}": {status.reason}')
-            elif status.code is not Code.SUCCESS:
+            if not status.ok:
                 return state, status, plugin.name
+            if status.code is Code.SKIP:
+                skip(plugin.name)
         pipeline.aligners.mark(state, pod, self._nodes)
         return state, SUCCESS, ""
 
@@ -214,7 +217,7 @@ class Cycle:
                     decision.scores, totals = guesses.scores, totals.copy()
             else:
                 totals, guesses = np.zeros(1, np.int64), None
-            while (best := np.maximum.reduce(totals)) >= 0:
+            while (best := totals[totals.argmax()]) >= 0:
                 position = self._any_of((totals == best).nonzero()[0])
                 info = self._nodes[rows[position]]
                 if guesses and (loss := guesses.check(position, info)):

@@ -5,6 +5,8 @@ An autoscaler cannot see our reservations, and might remove the node as empty. k
 since most waits are too short to be worth a write.
 """
 
+import asyncio
+from collections.abc import Callable
 from functools import partial
 
 from kscheduler.cache.timers import Timers
@@ -24,6 +26,16 @@ class Expectations:
 
     def end(self, reservation: Reservation) -> None:
         self._timers.cancel(reservation)
+
+    def during(self, reservation: Reservation) -> Callable[[], None]:
+        """Begins only if the caller's task has to wait, as few do. Returns what ends it."""
+        soon = asyncio.get_running_loop().call_soon(self.begin, reservation)
+
+        def end() -> None:
+            soon.cancel()
+            self.end(reservation)
+
+        return end
 
     def _show(self, reservation: Reservation) -> None:
         pod, node = reservation.attempt.entry.pod, reservation.node

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from kscheduler.api.pod import Pod
@@ -25,7 +26,7 @@ LEAST_ASKED = 8  # Even then the most promising are, since one of them may be th
 _NARROW_BELOW = 0.125  # Once so small a share of the nodes is left, later filters see only those.
 
 
-class _Step(NamedTuple):
+class _Step(Struct, frozen=True):
     plugin: FilterPlugin
     nodes: Nodes
     open: Mask | None  # The nodes that no earlier plugin had rejected; None stands for all.

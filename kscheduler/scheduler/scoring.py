@@ -1,9 +1,9 @@
 """PreScore, Score and NormalizeScore."""
 
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from kscheduler.api.pod import Pod
 from kscheduler.framework.arrays import Ints, Rows
@@ -11,13 +11,13 @@ from kscheduler.framework.nodes import Nodes
 from kscheduler.framework.plugin import ScorePlugin
 from kscheduler.framework.scores import MAX_SCORE
 from kscheduler.framework.state import CycleState
-from kscheduler.framework.status import Code
+from kscheduler.framework.status import SKIP, Code
 from kscheduler.scheduler.answers import Answers, Arrays
 from kscheduler.scheduler.guard import PluginError, call
 from kscheduler.scheduler.pipeline import Pipeline
 
 
-class Scores(NamedTuple):
+class Scores(Struct, frozen=True):
     rows: Rows  # In the whole cluster. The arrays below have one entry for each.
     total: Ints
     by_plugin: dict[str, Ints]  # Weighted.
@@ -29,9 +29,9 @@ def score(
     skipped = set()
     for preparer in pipeline.pre_score:
         status = call(preparer.pre_score, state, pod, nodes)
-        if status.code is Code.SKIP:
+        if status is SKIP or status.code is Code.SKIP:
             skipped.add(preparer.name)
-        elif status.code is not Code.SUCCESS:
+        elif not status.ok:
             raise PluginError(f'running pre_score of plugin "{preparer.name}": {status.reason}')
     by_plugin, weights = {}, pipeline.profile.weights
     for plugin in pipeline.score:
@@ -63,6 +63,7 @@ def _checked(plugin: ScorePlugin, scores: Ints, nodes: Nodes, final: bool) -> In
     if not isinstance(scores, np.ndarray) or scores.shape != (len(nodes),):
         raise PluginError(f'the scores of plugin "{plugin.name}" are not one number a node')
     scores = scores.astype(np.int64, copy=False)
-    if final and np.maximum.reduce(scores.view(np.uint64)) > MAX_SCORE:  # Negative ones too.
+    # Unsigned, negative scores are too high. `argmax` costs half of what `max` does.
+    if final and (unsigned := scores.view(np.uint64))[unsigned.argmax()] > MAX_SCORE:
         raise PluginError(f'a score of plugin "{plugin.name}" is not from 0 to {MAX_SCORE}')
     return scores

@@ -9,7 +9,10 @@ import math
 from collections import deque
 from collections.abc import Callable, Hashable
 from time import monotonic
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kscheduler.cache.table import NodeTable
 from kscheduler.framework.heap import KeyedHeap
@@ -22,7 +25,7 @@ UNSLICED = math.inf
 _HEAD_START = 5  # Slices.
 
 
-class _Job(NamedTuple):
+class _Job(Struct, frozen=True):
     key: Hashable
     priority: int
     begin: Callable[[], Search[None]]
@@ -124,7 +127,7 @@ class Slicer:
             return not any(monotonic() >= end for _ in search)
         except Unfinished:
             self._alone = self.head_start - job.slices
-            job = job._replace(slices=job.slices + 1)
+            job = replace(job, slices=job.slices + 1)
             if self.others_wait:
                 self._unfinished.appendleft(job)
             else:

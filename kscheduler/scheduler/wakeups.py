@@ -31,8 +31,9 @@ class Wakeups:
 
     def observe(self, change: Change) -> None:
         """Any pod's coming or going may change the zone that another would get."""
-        minor = change.kind is POD and change.action is Action.UPDATE
-        if self._turned_away and change.node and not minor:
+        if not (self._turned_away and change.node):
+            return
+        if change.kind is not POD or change.action is not Action.UPDATE:
             self.node_changed(change.node.name)
 
     def node_changed(self, node: str) -> None:

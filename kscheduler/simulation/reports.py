@@ -68,7 +68,7 @@ def annotated(topology: Topology, annotations: dict[str, str]) -> Topology:
 
 def _ledger(node: NodeInfo) -> Ledger | None:
     history = next((each for each in node.memories.values() if isinstance(each, History)), None)
-    return history and derive(history)
+    return derive(history) if history else None
 
 
 def _is_in_doubt(node: NodeInfo) -> bool:

@@ -1,4 +1,4 @@
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from kscheduler.framework import (
     CPU_AND_MEMORY,
     MAX_SCORE,
     CycleState,
+    Handle,
     Ints,
     Mask,
     NodeInfo,
@@ -38,25 +39,28 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
     Args = BalancedAllocationArgs
     args: BalancedAllocationArgs
 
+    def __init__(self, args: BalancedAllocationArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._names = [resource.name for resource in args.resources or CPU_AND_MEMORY]
+
     def signature(self, state: CycleState, pod: Pod) -> Hashable:
-        return pod.footprint.key
+        return tuple(map(pod.footprint.requests.get, self._names))
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status:
         """Pods that request nothing would all go to the one best balanced node."""
-        asks = any(
-            resource.name in pod.requests for resource in self.args.resources or CPU_AND_MEMORY
-        )
-        return Status.success() if asks else Status.skip()
+        idle = pod.footprint.requests.keys().isdisjoint(self._names)
+        return Status.skip() if idle else Status.success()
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         resources = scored(pod, self.args.resources, floored=False)
         if nodes.few and len(resources) == 2:
-            return np.array([_of_two(node, *resources) for node in nodes.few])
+            return _of_two(nodes.few, *resources)
         usages = [resource.on_all(nodes) for resource in resources]
         shares = [usage.used / usage.divisor for usage in usages]
         if len(shares) == 2:
             both = np.minimum(usages[0].allocatable, usages[1].allocatable) > 0
-            deviation = np.abs((shares[0] - shares[1]) / 2) * both
+            deviation = np.abs(shares[0] - shares[1]) * 0.5
+            deviation[~both] = 0
         else:
             offered = np.array([usage.allocatable > 0 for usage in usages])
             deviation = _deviation(np.array(shares), offered)
@@ -64,10 +68,12 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
         return scores
 
 
-def _of_two(node: NodeInfo, first: Scored, second: Scored) -> int:
-    (whole, used), (other_whole, other_used) = first.on(node), second.on(node)
-    deviation = abs((used / whole - other_used / other_whole) / 2) if whole and other_whole else 0
-    return int((1 - deviation) * MAX_SCORE)
+def _of_two(nodes: Sequence[NodeInfo], first: Scored, second: Scored) -> Ints:
+    scores = []
+    for (whole, used), (other, also) in zip(first.on_few(nodes), second.on_few(nodes), strict=True):
+        deviation = abs(used / whole - also / other) * 0.5 if whole and other else 0
+        scores.append(int((1 - deviation) * MAX_SCORE))
+    return np.array(scores)
 
 
 def _deviation(shares: NDArray[np.float64], offered: Mask) -> NDArray[np.float64]:

@@ -113,7 +113,9 @@ def _estimate(kubelet: Kubelet, state: State, demand: Demand) -> Outcome | None:
         outcome = _easier_admission(kubelet, state, demand, Budget(_ESTIMATE_STEPS))
     except OutOfSteps:
         return None
-    return outcome._replace(grants=()) if isinstance(outcome, Admitted) else outcome
+    if isinstance(outcome, Admitted):
+        return Admitted(outcome.state, outcome.holding, ())
+    return outcome
 
 
 def _easier_admission(

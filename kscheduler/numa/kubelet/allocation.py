@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache, reduce
 from itertools import chain
 from operator import add, or_, sub
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kscheduler.api.quantity import CPU
 from kscheduler.api.requests import Items
@@ -26,7 +27,7 @@ from kscheduler.numa.kubelet.widths import Wants, memory_width, unit_width
 _NO_HINT = Hint(0, False)
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     """Amounts by supply, without those that this kubelet does not pin."""
 
     devices: Wants

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from kscheduler.numa.kubelet.causes import Refusal
 from kscheduler.numa.kubelet.holding import Holding, Units
 from kscheduler.numa.kubelet.merge import Hint
@@ -19,7 +21,7 @@ class Grant(NamedTuple):
     memory: int  # A zone set.
 
 
-class Admitted(NamedTuple):
+class Admitted(Struct, frozen=True):
     state: State  # Just after the admission, while init containers still hold their memory.
     holding: Holding
     grants: tuple[Grant, ...]  # Empty if the admission is proven, but `holding` is an estimate.
@@ -28,7 +30,7 @@ class Admitted(NamedTuple):
 Outcome = Admitted | Refusal
 
 
-class Outcomes(NamedTuple):
+class Outcomes(Struct, frozen=True):
     """If `listed` has no refusal, the kubelet admits the pod whichever devices it picks."""
 
     listed: Sequence[Outcome]  # That of the lowest picks comes first.

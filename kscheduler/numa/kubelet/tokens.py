@@ -67,7 +67,7 @@ def without_tokens(kubelet: Kubelet, outcome: Outcome) -> Outcome:
 
     if not isinstance(outcome, Admitted):
         return outcome._replace(trace=shorter(outcome.trace)) if outcome.trace else outcome
-    state, holding, grants = outcome
+    state, holding, grants = outcome.state, outcome.holding, outcome.grants
     return Admitted(
         shorter(state),
         holding._replace(units=others(holding.units), leftovers=others(holding.leftovers)),

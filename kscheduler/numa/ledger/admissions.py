@@ -5,6 +5,8 @@ from functools import lru_cache
 from itertools import islice, product
 from math import prod
 
+from msgspec.structs import replace
+
 from kscheduler.numa.kubelet.admission import Admitted, Outcomes, outcomes
 from kscheduler.numa.kubelet.budget import STEPS, Budget
 from kscheduler.numa.kubelet.causes import NOT_PROVEN
@@ -46,7 +48,7 @@ def admissions(report: Report, state: State, demand: Demand, budget: Budget) -> 
             break
         each.append(_charged(kubelet, _less(kubelet, state, sick, lost), demand, budget))
     listed = [
-        o._replace(state=charge(kubelet, state, o.holding)) if isinstance(o, Admitted) else o
+        replace(o, state=charge(kubelet, state, o.holding)) if isinstance(o, Admitted) else o
         for o in dict.fromkeys(o for found in each for o in found.listed)
     ]
     budget.left -= 10 * len(listed)
@@ -70,9 +72,9 @@ def _charged(kubelet: Kubelet, state: State, demand: Demand, budget: Budget) -> 
 @lru_cache(maxsize=2048)
 def _outcomes(kubelet: Kubelet, state: State, demand: Demand, steps: int) -> tuple[Outcomes, int]:
     """With the steps that they took."""
-    listed, complete, widest = outcomes(kubelet, state, demand, budget := Budget(steps))
-    listed = [_plain(o) if isinstance(o, Admitted) else o for o in listed]
-    return Outcomes(listed, complete, widest), steps - budget.left
+    found = outcomes(kubelet, state, demand, budget := Budget(steps))
+    listed = [_plain(o) if isinstance(o, Admitted) else o for o in found.listed]
+    return Outcomes(listed, found.complete, found.widest), steps - budget.left
 
 
 def _plain(admitted: Admitted) -> Admitted:
@@ -80,11 +82,11 @@ def _plain(admitted: Admitted) -> Admitted:
 
     When they go changes nothing, and each would double the states that are possible.
     """
-    state, holding, _ = admitted
-    lasting = {block.zones for block in holding.blocks if not block.stage}
-    idle = [block for block in holding.blocks if not block.size and block.zones in lasting]
-    if not idle:
+    state, holding = admitted.state, admitted.holding
+    if not (empty := [block for block in holding.blocks if not block.size]):
         return Admitted(state, holding, ())
+    lasting = {block.zones for block in holding.blocks if not block.stage}
+    idle = [block for block in empty if block.zones in lasting]
     counts = [
         n - sum(block.zones >> zone & 1 for block in idle) for zone, n in enumerate(state.blocks)
     ]

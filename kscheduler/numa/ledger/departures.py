@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
+from msgspec.structs import replace
+
 from kscheduler.numa.kubelet.budget import STEPS, Budget, OutOfSteps
 from kscheduler.numa.kubelet.holding import EMPTY, Holding, charge, release
 from kscheduler.numa.kubelet.node import Kubelet, State
@@ -42,7 +44,8 @@ class Departures:
         unknown = len(later.scenarios) > 1 and not self.baseline.unlocated.keys().isdisjoint(uids)
         if not (later.stopping or later.initializing or later.lower_bound or unknown):
             return later
-        return later._replace(
+        return replace(
+            later,
             stopping=tuple(uid for uid in later.stopping if uid not in uids),
             initializing=tuple(uid for uid in later.initializing if uid not in uids),
             freed_unlocated=later.freed_unlocated or unknown or later.lower_bound is not None,
@@ -93,7 +96,7 @@ class Departures:
                 holdings = (held.get(uid, EMPTY) for held in possible.bounded_from)
                 bound = bound.after_release(self.kubelet, holdings)
         sample = possible.scenarios[0].without(self.kubelet, uids)
-        return possible._replace(scenarios=[sample], lower_bound=bound)
+        return replace(possible, scenarios=[sample], lower_bound=bound)
 
     def _unlocated_leave(self, possible: PossibleStates, uids: Sequence[str]) -> PossibleStates:
         budget, kubelet = Budget(possible.steps), self.kubelet
@@ -107,7 +110,8 @@ class Departures:
         rest = attribution.some_remainder(
             kubelet, sample.anonymous, [self.baseline.unlocated[uid] for uid in uids]
         )
-        return possible._replace(
+        return replace(
+            possible,
             scenarios=[self._with_anonymous(sample, rest)],
             lower_bound=possible.lower_bound.after_departures(sure),
             located=possible.located.union(uids),
@@ -127,7 +131,7 @@ class Departures:
             possible = self._located(possible, uid, budget)
             scenarios = [each.without(kubelet, [uid]) for each in possible.scenarios]
             possible = possible.listing(self.report, scenarios, budget)
-        possible = possible._replace(located=possible.located.union(uids))
+        possible = replace(possible, located=possible.located.union(uids))
         if not (portions := self._portions([uid for uid in uids if uid not in wide])):
             return possible
         found = [
@@ -136,7 +140,7 @@ class Departures:
             for rest in _all_remainders(scenario.anonymous, portions, budget)
         ]
         if not found:
-            return possible._replace(freed_unlocated=True)
+            return replace(possible, freed_unlocated=True)
         found = [found[at] for at in self._plausible(possible, [r for _, r in found], budget)]
         budget.spend(len(found) * self._steps_to_recharge)
         scenarios = [self._with_anonymous(scenario, rest) for scenario, rest in found]
@@ -153,13 +157,13 @@ class Departures:
         budget.spend(len(possible.scenarios) * self._steps_to_recharge)
         nothing = tuple((0,) * len(row) for row in self.baseline.used)
         scenarios = [self._with_anonymous(scenario, nothing) for scenario in possible.scenarios]
-        later = possible._replace(located=possible.located.union(uids))
+        later = replace(possible, located=possible.located.union(uids))
         return later.listing(self.report, scenarios, budget)
 
     def _located(self, possible: PossibleStates, uid: str, budget: Budget) -> PossibleStates:
         """Splits the scenarios by where one pod is."""
         kubelet, (demand, named) = self.kubelet, self.baseline.unlocated[uid]
-        possible = possible._replace(located=possible.located | {uid})
+        possible = replace(possible, located=possible.located | {uid})
         found = []
         for scenario in possible.scenarios:
             # Only a wide pod's places depend on the scenario, so other guesses are shared.
@@ -170,7 +174,7 @@ class Departures:
                 if (rest := attribution.without(kubelet, scenario.anonymous, guess)) is not None:
                     found.append((scenario, guess, rest))
         if not found:
-            return possible._replace(freed_unlocated=True)
+            return replace(possible, freed_unlocated=True)
         found = [found[at] for at in self._plausible(possible, [f[2] for f in found], budget)]
         budget.spend(2 * len(found) * self._steps_to_recharge)
         scenarios = [self._claimed(scenario, uid, guess, rest) for scenario, guess, rest in found]

@@ -6,7 +6,9 @@ explains how, with an example.
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kscheduler.api.pod import Pod
 from kscheduler.api.topology import Topology
@@ -33,7 +35,7 @@ _BASELINE_STEPS = STEPS // 3
 _MOST_MOMENTS = 32
 
 
-class Prediction(NamedTuple):
+class Prediction(Struct, frozen=True):
     """A pod is admitted if `holdings` has any: one for each outcome that is possible."""
 
     holdings: Sequence[Holding] = ()
@@ -43,7 +45,7 @@ class Prediction(NamedTuple):
     sample: bool = False  # More outcomes are possible than `holdings` has.
 
 
-class Ledger(NamedTuple):
+class Ledger(Struct, frozen=True):
     report: Report
     states: Sequence[State]  # All that are possible, the likeliest first.
     lower_bound: LowerBound | None  # Set if `states` is only a sample.
@@ -120,7 +122,7 @@ def derive(
     replayed = timeline.uncovered(report, tracked_pods, covered, history.reported)
     possible = cache.replayed(replay, timeline.events(report, covered, replayed), len(assumed))
     if evicted or added:
-        possible = possible._replace(steps=max(possible.steps, _WHAT_IF_STEPS))
+        possible = replace(possible, steps=max(possible.steps, _WHAT_IF_STEPS))
         gone = {pod.uid for pod in evicted}
         victims = [t for t in tracked_pods if t.uid in gone and pins(report.kubelet, t.demand)]
         possible = replay.leave(possible, victims)

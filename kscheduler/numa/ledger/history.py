@@ -6,8 +6,9 @@ A History is an immutable value, and each function here gives the one that follo
 from collections.abc import Mapping
 from math import inf
 from operator import attrgetter
-from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
 from propcache import cached_property
 
 from kscheduler.api.meta import Malformed, seconds
@@ -49,7 +50,7 @@ class Reading:
             return str(fault)
 
 
-class History(NamedTuple):
+class History(Struct, frozen=True):
     tick: int = 0
     tracked_pods: Mapping[str, TrackedPod] = {}  # By UID, in binding order.
     reading: Reading | None = None
@@ -94,9 +95,10 @@ def node_seen(history: History, node: Node) -> History:
     if boot and boot != history.boot:
         if history.boot:
             tracked_pods = {
-                uid: t._replace(placement="") for uid, t in history.tracked_pods.items()
+                uid: replace(t, placement="") for uid, t in history.tracked_pods.items()
             }
-            history = history._replace(
+            history = replace(
+                history,
                 tracked_pods=tracked_pods,
                 limits={},
                 threads=0,
@@ -104,7 +106,7 @@ def node_seen(history: History, node: Node) -> History:
                 strict_until=None,
                 memory_trail=MemoryTrail(),
             )
-        history = history._replace(boot=boot)
+        history = replace(history, boot=boot)
     return _restated(history, node)
 
 
@@ -113,32 +115,37 @@ def report_seen(
 ) -> History:
     tick, first = history.tick + 1, not history.reported
     if history.strict_until and history.reading and _policy_changed(history.reading, topology):
-        history = history._replace(strict_until=None)
+        history = replace(history, strict_until=None)
     reading = Reading(topology, _stated(history, node)) if topology else None
-    later = history._replace(
-        tick=tick, reading=reading, reported=tick, reported_before=history.reported, reported_at=now
+    later = replace(
+        history,
+        tick=tick,
+        reading=reading,
+        reported=tick,
+        reported_before=history.reported,
+        reported_at=now,
     )
     if first:
-        later = later._replace(first_reported_at=now, changed_at=now, overdue=False)
+        later = replace(later, first_reported_at=now, changed_at=now, overdue=False)
     return _forgetting(_compared(history, later), now)
 
 
 def pod_assumed(history: History, node: Node, pod: Pod, now: float) -> History:
     if not (demand := demand_of(pod)):
         return history
-    history = history._replace(changed_at=now, overdue=False)
+    history = replace(history, changed_at=now, overdue=False)
     # Only a real kubelet states its version, and only a real one answers.
     if history.probe is None and node.status.node_info.kubelet_version and splits_cores(demand, 2):
         report = history.report
         hidden = report and report.reporter == EXPORTER and CPU in report.kubelet.index
         if hidden and history.reading and not history.reading.stated.threads:
-            return history._replace(probe=now + PROBE_SECONDS)
+            return replace(history, probe=now + PROBE_SECONDS)
     return history
 
 
 def bind_abandoned(history: History, pod: Pod) -> History:
     probed = history.probe and splits_cores(demand_of(pod), 2)
-    return history._replace(probe=None) if probed else history
+    return replace(history, probe=None) if probed else history
 
 
 def pod_seen(
@@ -149,12 +156,12 @@ def pod_seen(
     tracked = known or track(pod, tick, witnessed=witnessed)
     if tracked.admitted == NEVER and was_admitted(pod):
         # One that is found running may have been there for any time.
-        tracked = tracked._replace(admitted=tick if known or witnessed else 0)
+        tracked = replace(tracked, admitted=tick if known or witnessed else 0)
         history = _admitted(history, node, pod, tracked)
     if tracked.started == NEVER and has_started(pod):
-        tracked = tracked._replace(started=tick)
+        tracked = replace(tracked, started=tick)
     if pod.terminating and not tracked.leaving:
-        tracked = tracked._replace(stopping=tick)
+        tracked = replace(tracked, stopping=tick)
     return history if tracked is known else _with(history, tracked, now)
 
 
@@ -170,11 +177,11 @@ def pod_left(
         if witnessed or not found or not _is_stale(pod, now):
             history = _refused(history, node, pod, tracked, now)
         history = _revealed(history, node, pod)
-        tracked = tracked._replace(demand=NOTHING)
+        tracked = replace(tracked, demand=NOTHING)
     else:
-        history = history._replace(limits=learnt_limits.after_change(history.limits))
+        history = replace(history, limits=learnt_limits.after_change(history.limits))
     erased_at = inf if lingers else now
-    tracked = tracked._replace(stopping=min(tracked.stopping, tick), left=tick, erased_at=erased_at)
+    tracked = replace(tracked, stopping=min(tracked.stopping, tick), left=tick, erased_at=erased_at)
     return _forgetting(_with(history, tracked, now), now)
 
 
@@ -182,19 +189,20 @@ def pod_purged(history: History, pod: Pod, now: float) -> History:
     """A finished pod's object was deleted."""
     if not (tracked := history.tracked_pods.get(pod.uid)):
         return history
-    return history._replace(
-        tracked_pods={**history.tracked_pods, pod.uid: tracked._replace(erased_at=now)}
+    return replace(
+        history, tracked_pods={**history.tracked_pods, pod.uid: replace(tracked, erased_at=now)}
     )
 
 
 def time_passed(history: History, node: Node, now: float) -> History:
-    history = history._replace(
+    history = replace(
+        history,
         limits=learnt_limits.at_time(history.limits, now),
         overdue=now >= history.changed_at + PATIENCE,
         probe=0 if history.probe and now >= history.probe else history.probe,
     )
     if history.strict_until and now >= history.strict_until:
-        return _restated(history._replace(strict_until=None), node)
+        return _restated(replace(history, strict_until=None), node)
     return history
 
 
@@ -204,10 +212,10 @@ def splits_cores(demand: Demand, threads: int) -> bool:
 
 
 def _with(history: History, tracked: TrackedPod, now: float) -> History:
-    history = history._replace(
-        tick=history.tick + 1, tracked_pods={**history.tracked_pods, tracked.uid: tracked}
+    history = replace(
+        history, tick=history.tick + 1, tracked_pods={**history.tracked_pods, tracked.uid: tracked}
     )
-    return history._replace(changed_at=now, overdue=False) if tracked.demand else history
+    return replace(history, changed_at=now, overdue=False) if tracked.demand else history
 
 
 def _forgetting(history: History, now: float) -> History:
@@ -225,13 +233,13 @@ def _forgetting(history: History, now: float) -> History:
     # The pods that came while they were there can no longer be replayed.
     horizon = max(gone.values())
     tracked_pods = {
-        uid: tracked._replace(witnessed=False)
+        uid: replace(tracked, witnessed=False)
         if tracked.witnessed and tracked.arrived < horizon
         else tracked
         for uid, tracked in history.tracked_pods.items()
         if uid not in gone
     }
-    return history._replace(tracked_pods=tracked_pods)
+    return replace(history, tracked_pods=tracked_pods)
 
 
 def _was_refused(pod: Pod, tracked: TrackedPod) -> bool:
@@ -250,7 +258,7 @@ def _is_stale(pod: Pod, now: float) -> bool:
 
 def _refused(history: History, node: Node, pod: Pod, tracked: TrackedPod, now: float) -> History:
     if tracked.demand.aim and _follows_foreign_pod(history, tracked):
-        return history._replace(refusals=history.refusals + 1)  # That one took its zone.
+        return replace(history, refusals=history.refusals + 1)  # That one took its zone.
     lagging = any(
         other.demand and other.left == NEVER and other.admitted > history.reported
         for other in history.tracked_pods.values()
@@ -258,12 +266,12 @@ def _refused(history: History, node: Node, pod: Pod, tracked: TrackedPod, now: f
     )
     tick = history.tick + 1
     limits = learnt_limits.after_refusal(history.limits, pod, tracked, tick, now, lagging=lagging)
-    history = history._replace(limits=limits, refusals=history.refusals + 1)
+    history = replace(history, limits=limits, refusals=history.refusals + 1)
     if pod.status.reason != TOPOLOGY_AFFINITY:
         return history
-    history = history._replace(strict_until=now + learnt_limits.LONGEST_DELAY)
+    history = replace(history, strict_until=now + learnt_limits.LONGEST_DELAY)
     # What we learn of the policy is no change on the node, and so lifts no limit.
-    return _restated(history, node)._replace(limits=limits)
+    return replace(_restated(history, node), limits=limits)
 
 
 def _follows_foreign_pod(history: History, tracked: TrackedPod) -> bool:
@@ -287,26 +295,26 @@ def _stated(history: History, node: Node) -> Stated:
 
 def _revealed(history: History, node: Node, pod: Pod) -> History:
     if threads := learnt_limits.revealed_threads(pod):
-        return _restated(history._replace(threads=threads, probe=0), node)
+        return _restated(replace(history, threads=threads, probe=0), node)
     return history
 
 
 def _admitted(history: History, node: Node, pod: Pod, tracked: TrackedPod) -> History:
     if history.limits:
-        history = history._replace(
-            limits=learnt_limits.after_admission(history.limits, pod, tracked)
+        history = replace(
+            history, limits=learnt_limits.after_admission(history.limits, pod, tracked)
         )
     if history.probe != 0 and splits_cores(tracked.demand, 2):
-        history = history._replace(probe=0)
+        history = replace(history, probe=0)
     if history.threads and splits_cores(tracked.demand, history.threads) and tracked.admitted:
-        history = _restated(history._replace(threads=0), node)
+        history = _restated(replace(history, threads=0), node)
     return history
 
 
 def _restated(history: History, node: Node) -> History:
     if not history.reading or (facts := _stated(history, node)) == history.reading.stated:
         return history
-    return _compared(history, history._replace(reading=Reading(history.reading.topology, facts)))
+    return _compared(history, replace(history, reading=Reading(history.reading.topology, facts)))
 
 
 def _compared(before: History, after: History) -> History:
@@ -321,7 +329,7 @@ def _compared(before: History, after: History) -> History:
         only_filled = not any(map(any, less(new.free, old.free)))
     elif old is new:
         return after
-    return after._replace(limits=learnt_limits.after_change(after.limits, only_filled=only_filled))
+    return replace(after, limits=learnt_limits.after_change(after.limits, only_filled=only_filled))
 
 
 def _settings(report: Report) -> object:

@@ -1,7 +1,9 @@
 """All that a node may be, at one moment since its report."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kscheduler.numa.kubelet.budget import Budget, OutOfSteps
 from kscheduler.numa.kubelet.holding import Holding
@@ -10,7 +12,7 @@ from kscheduler.numa.ledger.report import Report
 from kscheduler.numa.ledger.scenario import MOST_SCENARIOS, Scenario, distinct_scenarios
 
 
-class PossibleStates(NamedTuple):
+class PossibleStates(Struct, frozen=True):
     scenarios: Sequence[Scenario]  # In the first, nothing has been freed that we did not see go.
     steps: int  # What the replay may still spend. It is part of the value, so no cache changes it.
     lower_bound: LowerBound | None = None  # Once it is set, `scenarios` is a sample of one.
@@ -33,13 +35,14 @@ class PossibleStates(NamedTuple):
             if len(scenarios) > MOST_SCENARIOS:
                 raise OutOfSteps
         listed = scenarios[:1] if self.lower_bound else scenarios
-        return self._replace(scenarios=listed, steps=budget.left)
+        return replace(self, scenarios=listed, steps=budget.left)
 
     def bounded(self, budget: Budget) -> "PossibleStates":
         """With a lower bound in place of the list."""
         if self.lower_bound:
-            return self._replace(steps=budget.left)
-        return self._replace(
+            return replace(self, steps=budget.left)
+        return replace(
+            self,
             scenarios=self.scenarios[:1],
             steps=budget.left,
             lower_bound=LowerBound.of_scenarios(self.scenarios),

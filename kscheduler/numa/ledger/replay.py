@@ -10,6 +10,8 @@ lower bound and one sample state, at a small fixed cost for each event.
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from kscheduler.numa.kubelet.admission import Admitted
 from kscheduler.numa.kubelet.budget import Budget, OutOfSteps
 from kscheduler.numa.kubelet.causes import NOT_PROVEN
@@ -61,12 +63,12 @@ class Replay:
                 possible = self._started(possible, uid, budget)
             except OutOfSteps:
                 possible = self._started(possible.bounded(budget), uid, budget)
-            possible = possible._replace(initializing=initializing)
+            possible = replace(possible, initializing=initializing)
         return possible
 
     def stop(self, possible: PossibleStates, pods: Sequence[TrackedPod]) -> PossibleStates:
         """From now on the kubelet may have freed their room."""
-        return possible._replace(stopping=(*possible.stopping, *(pod.uid for pod in pods)))
+        return replace(possible, stopping=(*possible.stopping, *(pod.uid for pod in pods)))
 
     def leave(self, possible: PossibleStates, pods: Sequence[TrackedPod]) -> PossibleStates:
         return self._departures.leave(possible, [pod.uid for pod in pods])
@@ -86,10 +88,10 @@ class Replay:
         except OutOfSteps:
             later = self._admit_to_sample(possible.bounded(budget), pod, budget)
         if bound := later.lower_bound:
-            later = later._replace(lower_bound=bound.after_arrival(self.kubelet, pod.demand))
+            later = replace(later, lower_bound=bound.after_arrival(self.kubelet, pod.demand))
         if pod.demand.passing and pod.uid in _initializing(later.scenarios, pod.uid):
-            later = later._replace(initializing=(*later.initializing, pod.uid))
-        return later._replace(overtaken=later.stopping) if later.stopping else later
+            later = replace(later, initializing=(*later.initializing, pod.uid))
+        return replace(later, overtaken=later.stopping) if later.stopping else later
 
     def _admit_to_sample(
         self, possible: PossibleStates, pod: TrackedPod, budget: Budget
@@ -98,7 +100,7 @@ class Replay:
             return self._admit(possible, pod, budget)
         except OutOfSteps:
             sample = self._estimated(possible.scenarios[0], pod)
-            return possible._replace(scenarios=[sample], steps=budget.left)
+            return replace(possible, scenarios=[sample], steps=budget.left)
 
     def _admit(self, possible: PossibleStates, pod: TrackedPod, budget: Budget) -> PossibleStates:
         """Raises OutOfSteps unless it can list every way for the pod to go, or a sample is kept."""
@@ -123,7 +125,7 @@ class Replay:
         elif not scenarios:
             scenarios = [self._forced(scenario, pod, budget) for scenario in refusing]
         later = possible.listing(self.report, scenarios, budget)
-        return later._replace(doubted=(*later.doubted, pod.uid)) if refusing else later
+        return replace(later, doubted=(*later.doubted, pod.uid)) if refusing else later
 
     def _may_be_unsteered(self, pod: TrackedPod) -> bool:
         """If its request has lapsed, the kubelet met the pod either before that or after."""

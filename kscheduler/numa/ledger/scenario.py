@@ -1,7 +1,8 @@
 """One way that things may stand on a node: the kubelet's state, and who holds what in it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kscheduler.numa.bits import members
 from kscheduler.numa.kubelet.holding import Holding, release
@@ -12,7 +13,7 @@ MOST_SCENARIOS = 48
 ANONYMOUS = ""  # In place of a UID: the holder of what is in use by we do not know whom.
 
 
-class Scenario(NamedTuple):
+class Scenario(Struct, frozen=True):
     state: State
     held: Mapping[str, Holding]  # By UID.
     anonymous: Amounts = ()  # The part of a stock report's use that is put down to no pod.
@@ -56,7 +57,7 @@ def distinct_states(scenarios: Sequence[Scenario], *, ids: bool) -> list[State]:
     if len(scenarios) == 1:
         return [scenarios[0].state]
     first: dict[object, State] = {}
-    for state, _, _ in scenarios:
+    for state in [scenario.state for scenario in scenarios]:
         first.setdefault((state.free, state.groups, ids and state.cpus), state)
     return list(first.values())
 

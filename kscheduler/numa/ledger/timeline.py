@@ -3,7 +3,8 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kscheduler.numa.kubelet.admission import pins
 from kscheduler.numa.ledger.memory_trail import may_span
@@ -15,7 +16,7 @@ from kscheduler.numa.ledger.tracked_pod import NEVER, TrackedPod
 Step = Callable[[Replay, PossibleStates, Sequence[TrackedPod]], PossibleStates]
 
 
-class Event(NamedTuple):
+class Event(Struct, frozen=True):
     step: Step
     pods: Sequence[TrackedPod]
 
@@ -25,10 +26,9 @@ class Event(NamedTuple):
     @property
     def mark(self) -> Hashable:
         """All that its step reads and that can change. A confirmed bind changes none of it."""
-        step, pods = self
-        if step is not Replay.arrive:
-            return step, *(pod.uid for pod in pods)
-        (pod,) = pods
+        if self.step is not Replay.arrive:
+            return self.step, *(pod.uid for pod in self.pods)
+        (pod,) = self.pods
         return pod.uid, pod.demand, pod.admitted == NEVER, pod.witnessed or pod.placement
 
 

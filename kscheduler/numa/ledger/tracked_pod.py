@@ -2,7 +2,8 @@
 
 from math import inf
 from sys import maxsize
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kscheduler.api.meta import object_key
 from kscheduler.api.pod import Pod
@@ -14,7 +15,7 @@ from kscheduler.numa.ledger.stored_placement import PLACEMENT, Stored, checked, 
 NEVER = maxsize
 
 
-class TrackedPod(NamedTuple):
+class TrackedPod(Struct, frozen=True):
     """Its moments are ticks of its node's History: when we saw each thing, not when it happened."""
 
     uid: str

@@ -48,7 +48,7 @@ from kscheduler_plugins.node_resource_topology_match import (
 )
 from kscheduler_plugins.node_resource_topology_match.arguments import Arguments
 from kscheduler_plugins.node_resource_topology_match.choices import choices
-from kscheduler_plugins.node_resource_topology_match.few_nodes import FewNodesFit, Left
+from kscheduler_plugins.node_resource_topology_match.few_nodes import FewNodesFit, Shares
 from kscheduler_plugins.node_resource_topology_match.hints import QueueingHints
 from kscheduler_plugins.node_resource_topology_match.node_faults import FaultReporter
 from kscheduler_plugins.node_resource_topology_match.rules import Request, Ruling
@@ -76,9 +76,10 @@ class _Unalignable(ClusterTracker):
 class _Attempt:
     request: Request
     fit: ZoneFit | None = None  # From Filter until Score.
-    few_nodes_zones: tuple[Nodes, list[Left] | None] | None = None  # Likewise.
+    few_nodes_zones: tuple[Nodes, list[Shares] | None] | None = None  # Likewise.
     elsewhere: bool = False  # Whether another plugin aligns the pod on the chosen node.
     ruled: tuple[NodeInfo, int, Ruling] | None = None  # The last ruling, and its node's version.
+    chosen_at: int = -1  # The chosen node's version.
 
 
 _ATTEMPT = StateKey[_Attempt]("NodeResourceTopologyMatch")
@@ -213,6 +214,7 @@ class NodeResourceTopologyMatch(PreFilterPlugin, AlignerPlugin, PreScorePlugin, 
         if not state.trial:
             self._unalignable.pop(pod.uid, None)
         self._record(state, pod, node, ruling)
+        attempt.chosen_at = node.version
         if self.args.protect_from_autoscalers and state.placement and state.placement.aligned:
             state.annotations |= {k: v for k, v in DO_NOT_EVICT.items() if k not in pod.annotations}
         if pod.footprint.tokens:
@@ -220,6 +222,8 @@ class NodeResourceTopologyMatch(PreFilterPlugin, AlignerPlugin, PreScorePlugin, 
         return ruling.status
 
     def before_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
+        if node.disturbed_at <= self._attempt(state, pod).chosen_at and not pod.footprint.tokens:
+            return Status.success()  # The pods behind it were placed with it counted.
         ruling = self._rule(state, pod, node)
         if pod.footprint.tokens and not (status := self._steering.recheck(state, pod, node)).ok:
             return status
@@ -286,7 +290,9 @@ class NodeResourceTopologyMatch(PreFilterPlugin, AlignerPlugin, PreScorePlugin, 
             attempt = state[_ATTEMPT] = _Attempt(rules.request_of(self.args, pod))
         return attempt
 
-    def _plain_zones(self, state: CycleState, attempt: _Attempt, nodes: Nodes) -> list[Left] | None:
+    def _plain_zones(
+        self, state: CycleState, attempt: _Attempt, nodes: Nodes
+    ) -> list[Shares] | None:
         if state.aligned_elsewhere is not None or attempt.request.demand.tokens:
             return None
         if not attempt.few_nodes_zones or attempt.few_nodes_zones[0] is not nodes:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kscheduler.api.alignment import PREFERRED, REQUIRED, SINGLE_ZONE, alignment_of
 from kscheduler.api.meta import seconds
@@ -49,7 +51,7 @@ def modes(args: Arguments) -> dict[str, Mode]:
     }
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     """All about a pod and its profile that decides which nodes are acceptable."""
 
     args: Arguments
@@ -83,7 +85,7 @@ def heeds_model(args: Arguments, ledger: Ledger) -> bool:
     return by_kind[ledger.kubelet.policy] != "Allow" and not lenient
 
 
-class Ruling(NamedTuple):
+class Ruling(Struct, frozen=True):
     status: Status
     holdings: Sequence[Holding] = ()  # What the pod may get, where that is predicted.
     refusal: Refusal | None = None
@@ -193,7 +195,7 @@ def _steered(ledger: Ledger, demand: Demand, alignment: str, own: Ruling) -> Rul
     """`own` is the ruling on the kubelet's own choice, and stands if no other will do."""
     within = _widest_allowed(ledger.kubelet, demand, alignment)
     if own.status.ok:
-        return own._replace(steer_within=within)
+        return replace(own, steer_within=within)
     if found := next(choices(ledger, demand, within), None):
         return Ruling(Status.success(), found.holdings, steer_within=within)
     return own
@@ -206,9 +208,9 @@ def _widest_allowed(kubelet: Kubelet, demand: Demand, alignment: str) -> int:
 
 
 def _predicted(ledger: Ledger, demand: Demand, alignment: str) -> Ruling:
-    kubelet = ledger.kubelet
-    holdings, refusal, doubtful, widest, sample = ledger.predict(demand)
-    if refusal:
+    kubelet, found = ledger.kubelet, ledger.predict(demand)
+    holdings, doubtful, widest, sample = found.holdings, found.doubtful, found.widest, found.sample
+    if refusal := found.refusal:
         refuse = Status.unresolvable if refusal.cause in _FINAL else Status.unschedulable
         fickle = doubtful or (refusal.midway and refusal.cause not in _FINAL)
         return Ruling(refuse(no_room(kubelet, refusal)), (), refusal, True, doubtful, fickle)

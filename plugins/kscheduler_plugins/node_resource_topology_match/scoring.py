@@ -26,7 +26,7 @@ from kscheduler.numa.ledger.derivation import Ledger
 from kscheduler_plugins.node_resource_topology_match.arguments import ScoringStrategy
 from kscheduler_plugins.node_resource_topology_match.choices import Choice, can_steer, choices
 from kscheduler_plugins.node_resource_topology_match.columns import STEERS, UNLIMITED, ZONES
-from kscheduler_plugins.node_resource_topology_match.few_nodes import Left
+from kscheduler_plugins.node_resource_topology_match.few_nodes import Shares
 from kscheduler_plugins.node_resource_topology_match.tracking import ledger_of
 from kscheduler_plugins.node_resource_topology_match.zone_fit import ALIGNING, ZoneFit
 
@@ -69,26 +69,29 @@ def best_first(
     return [found[at] for at in sorted(range(len(found)), key=rank)]
 
 
-def plain_scores(wanted: Amounts, strategy: ScoringStrategy, zones: list[Left]) -> Ints | None:
+def plain_scores(wanted: Amounts, strategy: ScoringStrategy, zones: list[Shares]) -> Ints | None:
     """`scores`, from `FewNodesFit`. None for a strategy that does not go by shares alone."""
     if strategy.type not in ("LeastAllocated", "MostAllocated"):
         return None
     weights, (lowest, highest), result = _weights(wanted, strategy), _band(1), []
-    for left in zones:
+    packs, span, base = strategy.type == "MostAllocated", highest - lowest, lowest + _MARGIN
+    for shares in zones:
         taken = counted = 0.0
-        for name, amount in left.items():
-            taken += wanted[name] / amount * weights[name]
+        for name, share in shares:
+            taken += share * weights[name]
             counted += weights[name]
-        rating = taken / counted if strategy.type == "MostAllocated" else 1 - taken / counted
-        result.append(int(rating * (highest - lowest) + (lowest + _MARGIN)))
+        result.append(int((taken / counted if packs else 1 - taken / counted) * span + base))
     return np.array(result)
 
 
 def _by_columns(fit: ZoneFit, strategy: ScoringStrategy, placed: Mask) -> Ints:
     # Where no zone fits this reads the last one, and the score is not used.
-    slot = (fit.depth + ZONES - np.maximum(fit.first_fit(fit.whole), 1)).astype(np.intp)
-    cells = slot * len(slot) + np.arange(len(slot))  # Several times faster than two indexes.
-    left = {name: fit.room(name).take(cells).astype(float) for name, _ in fit.whole}
+    slot = fit.depth + ZONES - np.maximum(fit.first_fit(fit.whole), 1)
+    later = (slot != ZONES).nonzero()[0]
+    cells = slot[later].astype(np.intp) * len(slot) + later  # Far faster than two indexes.
+    left = {name: fit.room(name)[ZONES].astype(float) for name, _ in fit.whole}
+    for name, amounts in left.items():
+        amounts[later] = fit.room(name).take(cells)
     rating, pinned = _rating(strategy, fit.demand.peak, left, 1.0)
     return _in_band(*_band(1), rating) * (placed & pinned)
 
@@ -208,7 +211,10 @@ def _closeness(kubelet: Kubelet, zones: int) -> float:
 
 
 def _weights(wanted: Amounts, strategy: ScoringStrategy) -> dict[str, float]:
-    return dict.fromkeys(wanted, 1.0) | {r.name: max(1.0, r.weight) for r in strategy.resources}
+    weights = dict.fromkeys(wanted, 1.0)
+    for resource in strategy.resources:
+        weights[resource.name] = max(1.0, resource.weight)
+    return weights
 
 
 def _rating(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from kscheduler.api.meta import Malformed
@@ -50,7 +51,7 @@ class HistoryTracker(Tracker[History]):
         if change.kind is TOPOLOGY:
             trail = trail_of(memory, list(node.assumed.values()), _derived(memory).cache)
             after = events.report_seen(
-                memory._replace(memory_trail=trail), node.node, change.new, now
+                replace(memory, memory_trail=trail), node.node, change.new, now
             )
             _derived(after).former_digest = _derived(memory).digest
             return after

@@ -91,14 +91,15 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         if few and not [short for node in few for short in _shortages(node, wanted)]:
             return verdict
         verdict &= Verdict.reject(nodes.pod_count >= nodes.allocatable(PODS), "Too many pods")
+        served = self._served(pod)
         for name, amount in wanted:
             allocatable = nodes.allocatable(name)
             short = allocatable - nodes.requested(name) < amount
-            if name in self._served(pod):
+            if name in served:
                 short &= allocatable > 0
-            verdict &= Verdict.reject(
-                short, f"Insufficient {name}", unresolvable=allocatable < amount
-            )
+            if np.count_nonzero(short):
+                too_small = allocatable < amount
+                verdict &= Verdict.reject(short, f"Insufficient {name}", unresolvable=too_small)
         return verdict
 
     def counted_requests(self, pod: Pod) -> Amounts:
@@ -115,8 +116,7 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
         strategy = self.args.scoring_strategy
         resources = scored(pod, strategy.resources, floored=True)
         if nodes.few and strategy.type != "RequestedToCapacityRatio":
-            most = strategy.type == "MostAllocated"
-            return np.array([allocated(resources, node, most=most) for node in nodes.few])
+            return allocated(resources, nodes.few, most=strategy.type == "MostAllocated")
         return self._strategy([resource.on_all(nodes) for resource in resources], len(nodes))
 
     @cached_property
@@ -125,6 +125,8 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
 
     def _checked(self, pod: Pod) -> Iterable[tuple[str, int]]:
         ignored, groups = self._ignored, self.args.ignored_resource_groups
+        if not groups and ignored.isdisjoint(pod.footprint.requests):
+            return pod.footprint.requests.items()
         return [
             (name, amount)
             for name, amount in pod.requests.items()
@@ -133,7 +135,8 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
 
     def _served(self, pod: Pod) -> frozenset[str]:
         """Those that another filter provides where the node lists none, as DRA does."""
-        return _NONE if pod.requests.keys() <= _NEVER_SERVED else self.handle.served_resources(pod)
+        plain = _NEVER_SERVED.issuperset(pod.footprint.requests)
+        return _NONE if plain else self.handle.served_resources(pod)
 
     def _checked_on(self, node: NodeInfo, pod: Pod) -> Iterable[tuple[str, int]]:
         served, listed = self._served(pod), node.node.allocatable

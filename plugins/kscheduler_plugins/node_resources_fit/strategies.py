@@ -1,5 +1,6 @@
 """The three ways to score a node by how full it would be."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -69,16 +70,17 @@ def most_allocated(usages: list[ResourceUsage], size: int) -> Ints:
     return weighted_mean([(u.percent(u.used), u.weight) for u in usages], size)
 
 
-def allocated(resources: list[Scored], node: NodeInfo, *, most: bool) -> int:
-    """`least_allocated` or `most_allocated`, for one node."""
-    total = weights = 0
+def allocated(resources: list[Scored], nodes: Sequence[NodeInfo], *, most: bool) -> Ints:
+    """`least_allocated` or `most_allocated`, for a few nodes."""
+    totals, weights = [0] * len(nodes), [0] * len(nodes)
     for resource in resources:
-        allocatable, used = resource.on(node)
-        if allocatable:
-            part = used if most else allocatable - used
-            total += part * MAX_SCORE // allocatable * resource.weight
-            weights += resource.weight
-    return total // (weights or 1)
+        weight = resource.weight
+        for at, (allocatable, used) in enumerate(resource.on_few(nodes)):
+            if allocatable:
+                part = used if most else allocatable - used
+                totals[at] += part * MAX_SCORE // allocatable * weight
+                weights[at] += weight
+    return np.array([total // (weight or 1) for total, weight in zip(totals, weights, strict=True)])
 
 
 def by_shape(table: Ints, usages: list[ResourceUsage], size: int) -> Ints:

@@ -104,6 +104,10 @@ def every_pick(node, state, demand):
     return odometer.each(lambda: admit(node, state, demand, odometer, Budget(sys.maxsize)))
 
 
+def gist(outcome):
+    return outcome[:2] if isinstance(outcome, Refusal) else (outcome.state, outcome.holding)
+
+
 def placed(found):
     return {(o.state, o.holding) for o in found if isinstance(o, Admitted)}
 
@@ -131,7 +135,7 @@ def test_the_bounded_search_never_admits_what_the_exhaustive_one_refuses(long, m
                 assert found.widest == widest, seed
             if steps > STEPS:
                 assert bool(refusals) == refused, seed
-                assert found.listed[0][:2] == truth[0][:2], seed
+                assert gist(found.listed[0]) == gist(truth[0]), seed
             seen[refused, bool(placed(truth)), bool(refusals), found.complete] += len(truth) > 1
     by_chance, sampled, unproven = (1, 1, 1, 1), (0, 1, 0, 0), (0, 1, 1, 0)
     assert min(seen[by_chance], seen[sampled], seen[unproven]) > 10, seen
