@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 import msgspec
@@ -55,6 +56,7 @@ class Annotation(Generic[T]):
         return msgspec.json.Decoder(self.form | None)  # type: ignore[operator]
 
 
+@lru_cache(maxsize=256)
 def is_valid_key(key: str) -> bool:
     """Whether an annotation or a label may have this key."""
     return bool(_KEY.fullmatch(key))

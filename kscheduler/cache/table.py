@@ -25,6 +25,8 @@ Filed = dict[Any, dict[NodeInfo, int]]
 
 log = logging.getLogger(__name__)
 
+_MOST_MEMOS = 512
+
 
 class Table(Cluster):
     """A cluster that knows which of its rows have changed."""
@@ -49,7 +51,7 @@ class NodeTable(Table):
         # These two are asked dozens of times a cycle, and functools' cache is written in C.
         self._columns = lru_cache(256)(self._new_column)
         self._categories = lru_cache(128)(partial(StoredCategory, journal=self._node_changes))
-        self._memos: LRUCache[Hashable, Any] = LRUCache(512)
+        self._memos: dict[Hashable, Any] = {}
         self._indexes: LRUCache[PodIndex[Any], Filed] = LRUCache(64)
 
     def __len__(self) -> int:
@@ -92,6 +94,8 @@ class NodeTable(Table):
             value: T = self._memos[key]
         except KeyError:
             value = self._memos[key] = compute(self)
+            if len(self._memos) > _MOST_MEMOS:
+                del self._memos[next(iter(self._memos))]
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
         return value

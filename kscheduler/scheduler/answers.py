@@ -7,15 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kscheduler.api.pod import Pod
 from kscheduler.cache.table import Table
 from kscheduler.framework.arrays import Mask, Rows
 from kscheduler.framework.nodes import Nodes
+from kscheduler.framework.plugin import Plugin
+from kscheduler.framework.state import CycleState
+from kscheduler.scheduler.guard import call
 
 Arrays = Sequence[NDArray[Any] | None]  # One entry a node in each; None stands for all zeros.
 Compute = Callable[[Nodes], Arrays]
 
 _MOST_KEPT = 160
 _NO_ROWS: Mask = np.ones(0, bool)
+
+
+def signature_of(plugin: Plugin, state: CycleState, pod: Pod) -> Hashable | None:
+    return (
+        None if type(plugin).signature is Plugin.signature else call(plugin.signature, state, pod)
+    )
 
 
 class _Kept:
@@ -46,7 +56,7 @@ class Answers:
         self._table = table
         self._kept = lru_cache(_MOST_KEPT)(lambda key: _Kept())
         # In one cycle, plugins mostly lack the same rows, and can then share what they read.
-        self._changed = lru_cache(1)(lambda then, now: table.changed_since(then))
+        self._changed = lru_cache(4)(lambda then, now: table.changed_since(then))
         self._last_view: tuple[Hashable, Nodes] = (None, table)
 
     def get(self, key: Hashable, nodes: Nodes, compute: Compute) -> Arrays:

@@ -17,13 +17,14 @@ from kscheduler.framework.state import CycleState
 from kscheduler.framework.status import Code, Status
 from kscheduler.framework.verdict import ALL_PASS, Rejection, Verdict, either
 from kscheduler.scheduler.aligners import Objection
-from kscheduler.scheduler.answers import Answers, Arrays
+from kscheduler.scheduler.answers import Answers, Arrays, signature_of
 from kscheduler.scheduler.guard import PluginError, call
 from kscheduler.scheduler.pipeline import Pipeline
 
 ENOUGH = 100  # Undecided nodes are settled until this many nodes in all have passed.
 LEAST_ASKED = 8  # Even then the most promising are, since one of them may be the best.
 _NARROW_BELOW = 0.125  # Once so small a share of the nodes is left, later filters see only those.
+_NO_ARRAYS: Arrays = (None, None, None, None)
 
 
 class _Step(Struct, frozen=True):
@@ -95,14 +96,17 @@ class Screening:
 
     def _run(self, pipeline: Pipeline, nodes: Nodes) -> tuple[Nodes, Mask | None]:
         """Some of the nodes, and which of those have passed; None stands for all."""
-        open_ = None
+        open_, skipped = None, self._state.skipped
         for plugin in pipeline.filter if len(nodes) else ():
-            if plugin.name in self._state.skipped:
+            if plugin.name in skipped:
                 continue
-            verdict, (rejected, fallback, unsettled, promise) = self._ask(plugin, nodes)
+            verdict, arrays = self._ask(plugin, nodes)
+            if verdict is ALL_PASS:
+                continue
+            rejected, fallback, unsettled, promise = arrays
             if fallback is not None:
                 self._fallback = either(self._fallback, _widen(nodes, fallback))
-            if unsettled is not None and unsettled.any():
+            if unsettled is not None and np.count_nonzero(unsettled):
                 self._unsettled[plugin] = _widen(nodes, unsettled)
                 if promise is not None:
                     self._promise = _widen(nodes, promise)
@@ -121,12 +125,10 @@ class Screening:
         def compute(part: Nodes) -> Arrays:
             nonlocal whole
             verdict = call(plugin.filter, self._state, self._pod, part)
-            arrays = _arrays(plugin, verdict, len(part))
             whole = verdict if part is nodes else None
-            return arrays
+            return _NO_ARRAYS if verdict is ALL_PASS else _arrays(plugin, verdict, len(part))
 
-        signature = call(plugin.signature, self._state, self._pod)
-        if signature is None:
+        if (signature := signature_of(plugin, self._state, self._pod)) is None:
             arrays = compute(nodes)
         else:
             arrays = self._answers.get((plugin, "filter", signature), nodes, compute)
@@ -197,8 +199,6 @@ def check_node(pipeline: Pipeline, state: CycleState, pod: Pod, node: Nodes) -> 
 
 
 def _arrays(plugin: FilterPlugin, verdict: Verdict, size: int) -> Arrays:
-    if verdict is ALL_PASS:
-        return None, None, None, None
     if not isinstance(verdict, Verdict):
         raise PluginError(f'the filter of plugin "{plugin.name}" returned no Verdict')
     masks = (verdict.rejected(), verdict.fallback, verdict.unsettled)

@@ -12,9 +12,13 @@ from kscheduler.framework.plugin import ScorePlugin
 from kscheduler.framework.scores import MAX_SCORE
 from kscheduler.framework.state import CycleState
 from kscheduler.framework.status import SKIP, Code
-from kscheduler.scheduler.answers import Answers, Arrays
+from kscheduler.scheduler.answers import Answers, Arrays, signature_of
 from kscheduler.scheduler.guard import PluginError, call
 from kscheduler.scheduler.pipeline import Pipeline
+
+_INT64 = np.dtype(np.int64)
+_SCORES = frozenset(range(MAX_SCORE + 1))
+_FEW = 64
 
 
 class Scores(Struct, frozen=True):
@@ -48,22 +52,30 @@ def _final(
     raw_is_final = type(plugin).normalize_score is ScorePlugin.normalize_score
 
     def compute(part: Nodes) -> Arrays:
-        return (_checked(plugin, call(plugin.score, state, pod, part), part, raw_is_final),)
+        return (_checked(plugin, call(plugin.score, state, pod, part), len(part), raw_is_final),)
 
-    signature = call(plugin.signature, state, pod)
-    key = (plugin, "score", signature)
-    (raw,) = compute(nodes) if signature is None else answers.get(key, nodes, compute)
+    if (signature := signature_of(plugin, state, pod)) is None:
+        (raw,) = compute(nodes)
+    else:
+        (raw,) = answers.get((plugin, "score", signature), nodes, compute)
     assert raw is not None
     if raw_is_final:
         return raw
-    return _checked(plugin, call(plugin.normalize_score, state, pod, nodes, raw), nodes, True)
+    return _checked(plugin, call(plugin.normalize_score, state, pod, nodes, raw), len(nodes), True)
 
 
-def _checked(plugin: ScorePlugin, scores: Ints, nodes: Nodes, final: bool) -> Ints:
-    if not isinstance(scores, np.ndarray) or scores.shape != (len(nodes),):
+def _checked(plugin: ScorePlugin, scores: Ints, size: int, final: bool) -> Ints:
+    if not isinstance(scores, np.ndarray) or scores.shape != (size,):
         raise PluginError(f'the scores of plugin "{plugin.name}" are not one number a node')
-    scores = scores.astype(np.int64, copy=False)
-    # Unsigned, negative scores are too high. `argmax` costs half of what `max` does.
-    if final and (unsigned := scores.view(np.uint64))[unsigned.argmax()] > MAX_SCORE:
+    if scores.dtype is not _INT64:
+        scores = scores.astype(np.int64, copy=False)
+    if final and not _in_range(scores):
         raise PluginError(f'a score of plugin "{plugin.name}" is not from 0 to {MAX_SCORE}')
     return scores
+
+
+def _in_range(scores: Ints) -> bool:
+    if scores.size <= _FEW:
+        return _SCORES.issuperset(scores.tolist())
+    unsigned = scores.view(np.uint64)  # Which makes negative ones too high.
+    return bool(unsigned[unsigned.argmax()] <= MAX_SCORE)

@@ -6,9 +6,11 @@ from kscheduler.api.affinity import Taint
 from kscheduler.api.node import NODE
 from kscheduler.api.pod import Pod
 from kscheduler.framework import (
+    MAX_SCORE,
     TAINTS,
     Action,
     Change,
+    Cluster,
     CycleState,
     FilterPlugin,
     Helps,
@@ -23,6 +25,8 @@ from kscheduler.framework import (
     tainted_mask,
 )
 
+_DISCOURAGES = "PreferNoSchedule"
+
 
 class TaintToleration(FilterPlugin, ScorePlugin):
     """Keeps pods off nodes whose taints forbid them, and away from those that discourage them."""
@@ -33,6 +37,8 @@ class TaintToleration(FilterPlugin, ScorePlugin):
         return [Hint(NODE, (Action.ADD, Action.UPDATE), _taint_lifted)]
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Verdict:
+        if not nodes.cluster.memo(_effects, _effects):
+            return Verdict.all_pass()
         reason = "node(s) had untolerated taint(s)"
         return Verdict.reject(tainted_mask(nodes, pod), reason, unresolvable=True)
 
@@ -42,18 +48,27 @@ class TaintToleration(FilterPlugin, ScorePlugin):
         return f"the pod does not tolerate {taint.key}={taint.value}:{taint.effect}"
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
-        def discouraging(taints: tuple[Taint, ...] | None) -> int:
-            return sum(
-                t.effect == "PreferNoSchedule" and not pod.tolerates(t) for t in taints or ()
-            )
+        """Already scaled: without a signature, `nodes` are all the feasible ones."""
+        if _DISCOURAGES not in nodes.cluster.memo(_effects, _effects):
+            return nodes.static(_unopposed, _unopposed)
 
-        return nodes.static(
+        def discouraging(taints: tuple[Taint, ...] | None) -> int:
+            return sum(t.effect == _DISCOURAGES and not pod.tolerates(t) for t in taints or ())
+
+        counts = nodes.static(
             (TaintToleration, pod.spec.tolerations),
             lambda cluster: cluster.coded(TAINTS).map(discouraging, np.int64),
         )
+        return scale_to_highest(counts, reverse=True)
 
-    def normalize_score(self, state: CycleState, pod: Pod, nodes: Nodes, scores: Ints) -> Ints:
-        return scale_to_highest(scores, reverse=True)
+
+def _effects(cluster: Cluster) -> set[str]:
+    """Those of all taints that nodes have, or have lately had."""
+    return {taint.effect for taints in cluster.coded(TAINTS).values for taint in taints or ()}
+
+
+def _unopposed(cluster: Cluster) -> Ints:
+    return np.full(len(cluster), MAX_SCORE)
 
 
 def _taint_lifted(change: Change) -> Helps:

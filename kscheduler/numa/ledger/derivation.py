@@ -47,6 +47,7 @@ class Prediction(Struct, frozen=True):
 
 class Ledger(Struct, frozen=True):
     report: Report
+    kubelet: Kubelet  # The report's.
     states: Sequence[State]  # All that are possible, the likeliest first.
     lower_bound: LowerBound | None  # Set if `states` is only a sample.
     least: Amounts  # What a pod that takes one zone is sure to find in each,
@@ -57,10 +58,6 @@ class Ledger(Struct, frozen=True):
     awaits_report: bool  # Only a report can tell where there is room now.
     confirmed: bool  # The report names the pods that it covers, and we know them.
     held: Sequence[Mapping[str, Holding]]  # In each scenario, what the located pods hold, by UID.
-
-    @property
-    def kubelet(self) -> Kubelet:
-        return self.report.kubelet
 
     @property
     def uncertain(self) -> bool:
@@ -133,6 +130,7 @@ def derive(
     states = distinct_states(possible.scenarios, ids=report.state is not None)
     return Ledger(
         report,
+        report.kubelet,
         states,
         possible.lower_bound,
         _sure_room(report, states),

@@ -38,7 +38,7 @@ class FewNodesFit:
                 return None
             ledger = ledger_of(node)
             assert ledger
-            kubelet, least = ledger.report.kubelet, ledger.least
+            kubelet, least = ledger.kubelet, ledger.least
             pinned = _pinned(kubelet, demand)
             zone = lowest_zone([(least[i], n) for _, i, n in pinned], len(kubelet.zones))
             if zone is None or not pinned:
