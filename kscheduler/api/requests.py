@@ -35,8 +35,8 @@ class Footprint(NamedTuple):
 
 def footprint(spec: PodSpec, status: PodStatus) -> Footprint:
     if len(spec.containers) == 1 and not (spec.init_containers or spec.resources or spec.overhead):
-        asked = spec.containers[0].resources.requests
-        if all(_is_as_asked(each, asked) for each in status.container_statuses):
+        asked, statuses = spec.containers[0].resources.requests, status.container_statuses
+        if not statuses or all(_is_as_asked(each, asked) for each in statuses):
             return _of_lone_container(tuple(asked.items()))
     return _footprint(spec, status)
 

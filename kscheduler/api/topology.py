@@ -50,9 +50,13 @@ class Zone(Part, frozen=True):
     @property
     def id(self) -> int | None:
         """The NUMA node's id, which ends its name. None for another zone, such as a socket."""
-        stem = self.name.rstrip(digits)
-        number = self.name[len(stem) :]
-        return int(number) if self.is_numa_node and 0 < len(number) < 5 else None
+        return _number(self.name) if self.is_numa_node else None
+
+
+@lru_cache(maxsize=256)
+def _number(name: str) -> int | None:
+    number = name[len(name.rstrip(digits)) :]
+    return int(number) if 0 < len(number) < 5 else None
 
 
 class Topology(Object, frozen=True):

@@ -76,10 +76,10 @@ class Cache:
 
     def put_pod(self, pod: Pod) -> None:
         """The server shows this pod as bound."""
-        uid = pod.uid
-        if uid in self._homes and self._homes[uid].name != pod.node_name:
+        uid, name = pod.uid, pod.spec.node_name
+        if uid in self._homes and self._homes[uid].name != name:
             self.forget(uid)
-        info = self._homes[uid] = self._info(pod.node_name)
+        info = self._homes[uid] = self._info(name)
         if pod.finished or uid in info.finished:
             known = uid in info.finished
             info.finished[uid] = pod

@@ -141,9 +141,9 @@ class _Pods(_Required):
         parts = self._parts
         if not isinstance(pod := _checked(obj, "footprint"), Pod):
             parts.notices.fault(POD, obj, pod.error)  # Its last good state goes on counting.
-        elif pod.node_name:
+        elif node := pod.spec.node_name:
             parts.cache.put_pod(pod)
-            self._no_longer_pending(pod.uid, pod.node_name)
+            self._no_longer_pending(pod.uid, node)
         elif pod.terminating or pod.finished:
             self._remove(pod.uid, None)
         elif pod.spec.scheduler_name not in parts.pipelines:
@@ -193,9 +193,9 @@ def _checked(obj: Any, *derived: str) -> Any:
 def _arrival(aligners: list[AlignerPlugin], pod: Pod | Malformed) -> _Arrival:
     """The best guess at the order of binding, or of creation. A list is in order of name."""
     time, version = pod.metadata.creation_timestamp or "", pod.metadata.resource_version
-    if not (isinstance(pod, Pod) and pod.node_name):
+    if not (isinstance(pod, Pod) and pod.spec.node_name):
         return time, 0, len(version), version
-    if scheduled := pod.condition("PodScheduled"):
+    if scheduled := pod.status.condition("PodScheduled"):
         time = scheduled.last_transition_time or time
     order = max([call_or(0, each.binding_order, pod) for each in aligners], default=0)
     return time, order, len(version), version

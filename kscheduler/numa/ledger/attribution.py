@@ -176,6 +176,7 @@ def estimate(kubelet: Kubelet, state: State, amounts: Mapping[str, int]) -> Hold
     return anonymous_holding(kubelet, state, less(state.free, left), narrow=True)
 
 
+@lru_cache(maxsize=1024)
 def cpus_for(kubelet: Kubelet, pool: int, counts: Counts) -> int:
     """So many CPUs of each zone, as far as the pool has them."""
     cpus = 0

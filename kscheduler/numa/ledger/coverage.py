@@ -120,6 +120,8 @@ def _with_unseen(report: Report, tracked_pods: Pods, listed: Pods, since: int) -
 
 def _balanced(totals: "_Totals", tracked_pods: Pods, since: int) -> list[Pods]:
     pinned = [tracked for tracked in tracked_pods if pins(totals.kubelet, tracked.demand)]
+    if not pinned:
+        return [()] if totals.balance(()) else []
     rivals = _MOST_RIVALS if any(tracked.leaving for tracked in pinned) else 1
     return list(islice(filter(totals.balance, _candidates(_ordered(pinned), since)), rivals))
 
@@ -176,7 +178,8 @@ class _Totals:
         self.kubelet = report.kubelet
         supplies = zip(self.kubelet.supplies, report.used, strict=True)
         self._used = {supply.name: sum(used) for supply, used in supplies if not supply.others}
-        self._weights = {t.uid: self._weight(t.demand.shown(self.kubelet)) for t in tracked_pods}
+        demands = {tracked.demand for tracked in tracked_pods}
+        self._weights = {demand: self._weight(demand.shown(self.kubelet)) for demand in demands}
         self._total = self._weight(self._used)
 
     def _weight(self, amounts: dict[str, int]) -> int:
@@ -184,11 +187,13 @@ class _Totals:
         return sum([amounts.get(name, 0) << 80 * at for at, name in enumerate(self._used)])
 
     def balance(self, pods: Pods) -> bool:
-        return sum([self._weights[tracked.uid] for tracked in pods]) == self._total
+        return sum([self._weights[tracked.demand] for tracked in pods]) == self._total
 
     def trimmed(self, pods: Pods) -> list[TrackedPod]:
         """Without the leaving and then the latest pods, for as long as they outweigh the use."""
         amounts = {tracked.uid: tracked.demand.shown(self.kubelet) for tracked in pods}
+        if not any(amounts.values()):
+            return list(pods)
         excess = {
             n: sum(a.get(n, 0) for a in amounts.values()) - use for n, use in self._used.items()
         }

@@ -212,10 +212,9 @@ def splits_cores(demand: Demand, threads: int) -> bool:
 
 
 def _with(history: History, tracked: TrackedPod, now: float) -> History:
-    history = replace(
-        history, tick=history.tick + 1, tracked_pods={**history.tracked_pods, tracked.uid: tracked}
-    )
-    return replace(history, changed_at=now, overdue=False) if tracked.demand else history
+    tracked_pods = {**history.tracked_pods, tracked.uid: tracked}
+    history = replace(history, tick=history.tick + 1, tracked_pods=tracked_pods)
+    return replace(history, changed_at=now, overdue=False) if tracked.demand.peak else history
 
 
 def _forgetting(history: History, now: float) -> History:

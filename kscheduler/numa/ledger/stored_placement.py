@@ -83,7 +83,8 @@ def stored_zones(pod: Pod) -> list[tuple[int, ...]]:
 
 
 def stored_order(pod: Pod) -> int:
-    stored = _stored(pod.annotations.get(PLACEMENT.key, ""), pod.uid, pod.node_name)
+    text = pod.metadata.annotations.get(PLACEMENT.key)
+    stored = text and _stored(text, pod.uid, pod.node_name)
     return stored.order if stored else 0
 
 
