@@ -142,6 +142,13 @@ class Cache:
             self._sent.discard(uid)
             self.remove_pod(uid)
 
+    def read_ahead(self, obj: Object, node: Node | None = None) -> None:
+        for tracker in self.trackers:
+            try:
+                tracker.read_ahead(obj, node)
+            except Exception:
+                log.exception("%s failed on %s", type(tracker).__name__, obj.key)
+
     def wake(self, name: str) -> None:
         if info := self.nodes.find(name):
             self._changed(Change(NODE, Action.TIMER, info.node, info.node, info))

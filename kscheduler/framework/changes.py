@@ -18,7 +18,8 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
-from kscheduler.api.meta import Kind, Malformed
+from kscheduler.api.meta import Kind, Malformed, Object
+from kscheduler.api.node import Node
 from kscheduler.api.pod import Pod
 from kscheduler.framework.node_info import MemoryKey, NodeInfo
 
@@ -89,6 +90,12 @@ class Tracker(MemoryKey[M]):
     def observe(self, memory: M, change: Change, node: NodeInfo, now: float) -> M:
         """The memory after a change to the Node, its pods or an object named after it."""
         return memory
+
+    def read_ahead(self, obj: Object, node: Node | None) -> None:
+        """At the start, while a list is still awaited: `observe` may later be shown this object.
+
+        It can derive what it will need, and keep that on the object. A pod comes without its Node.
+        """
 
     def awaits_binds(self, memory: M) -> bool:
         """Whether what is computed from this memory may change when an assumed pod is confirmed.

@@ -25,6 +25,7 @@ class Intake(Protocol):
 
     def replace(self, objects: Sequence[Any]) -> Search[None]: ...
     def put(self, obj: Any) -> None: ...
+    def read_ahead(self, obj: Any) -> None: ...
     def remove(self, obj: Any) -> None: ...
     def unavailable(self, why: str, forbidden: bool) -> None: ...
 
@@ -49,6 +50,11 @@ class _Objects:
         if isinstance(obj, Malformed):
             self._parts.notices.fault(self._kind, obj, obj.error)
         self._parts.cache.put_object(self._kind, obj)
+
+    def read_ahead(self, obj: Object) -> None:
+        cache = self._parts.cache
+        if not isinstance(obj, Malformed) and (info := cache.nodes.find(obj.name)):
+            cache.read_ahead(obj, info.node)
 
     def remove(self, obj: Object) -> None:
         self._parts.cache.remove_object(self._kind, obj.key)
@@ -98,6 +104,9 @@ class _Nodes(_Required):
             slicer.defer(node.name, partial(self._put_anew, node))
         else:
             cache.put_node(node)
+
+    def read_ahead(self, obj: Node | Malformed) -> None:
+        """Nodes wait for no long list."""
 
     def remove(self, obj: Object) -> None:
         self._remove(obj.name)
@@ -150,6 +159,10 @@ class _Pods(_Required):
             parts.holds.nominate(pod, pod.status.nominated_node_name)
         else:
             self._pending(pod)
+
+    def read_ahead(self, obj: Pod | Malformed) -> None:
+        if isinstance(pod := _checked(obj, "footprint"), Pod) and pod.spec.node_name:
+            self._parts.cache.read_ahead(pod)
 
     def remove(self, obj: Pod | Malformed) -> None:
         self._remove(obj.uid, obj if isinstance(obj, Pod) else None)

@@ -7,6 +7,7 @@ from typing import Any
 from kscheduler.api.meta import Kind, Object
 from kscheduler.api.node import NODE
 from kscheduler.api.pod import POD
+from kscheduler.framework.search import Search
 from kscheduler.scheduler.backlog import Backlog
 from kscheduler.scheduler.intake import Intake
 
@@ -15,7 +16,8 @@ class Startup:
     """The first lists are taken in in a fixed order, whichever came first.
 
     Reports about nodes go last, since trackers judge them by the pods that are there. If their
-    list is the last to end, they are let in as they come.
+    list is the last to end, they are let in as they come. In a crowded cluster the server takes
+    longest over the pods, and meanwhile they and the reports are read ahead.
     """
 
     def __init__(self, sinks: Mapping[Kind[Any], Intake], done: Callable[[], None]) -> None:
@@ -31,11 +33,18 @@ class Startup:
     def _listed(self) -> None:
         for kind, gate in self.gates.items():
             if not (gate.ready or kind.per_node):
+                if kind is POD:
+                    self._read_ahead()
                 return
             gate.open()
         if all(gate.ready for gate in self.gates.values()):
             self.backlog.call(self._done)
             self.backlog.call(self.synced.set)
+
+    def _read_ahead(self) -> None:
+        for kind, gate in self.gates.items():
+            if kind.per_node or kind is POD:
+                gate.read_ahead()
 
 
 class _Gate:
@@ -47,6 +56,18 @@ class _Gate:
         self._sink, self._required, self._listed = sink, required, listed
         self._held: dict[str, Object] | None = {}
         self._why: tuple[str, bool] | None = None
+        self._reads_ahead = False
+
+    def read_ahead(self) -> None:
+        """What is held now, and what comes until the gate opens."""
+        if self._held is not None and not self._reads_ahead:
+            self._reads_ahead = True
+            self._backlog.add(self._reading(list(self._held.values())))
+
+    def _reading(self, objects: Sequence[Object]) -> Search[None]:
+        for obj in objects:
+            self._sink.read_ahead(obj)
+            yield
 
     def open(self) -> None:
         held, self._held = self._held, None
@@ -67,6 +88,8 @@ class _Gate:
             self._backlog.call(self._sink.put, obj)
         else:
             self._held[obj.key] = obj
+            if self._reads_ahead:
+                self._backlog.call(self._sink.read_ahead, obj)
 
     def remove(self, obj: Object) -> None:
         if self._held is None:

@@ -44,7 +44,13 @@ class Service:
         self.scheduler, self._recorder, self._elector = scheduler, recorder, elector
         self._client = client
         self._informers = {
-            kind: Informer(client, kind, sink, eager=kind.per_node, cached=not kind.must_be_current)
+            kind: Informer(
+                client,
+                kind,
+                sink,
+                eager=kind.per_node or kind is POD,
+                cached=not kind.must_be_current,
+            )
             for kind, sink in scheduler.sinks.items()
         }
         self._tasks = asyncio.TaskGroup()

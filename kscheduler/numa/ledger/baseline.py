@@ -5,6 +5,7 @@ from functools import reduce
 from itertools import accumulate, islice, product
 from operator import add, attrgetter, or_
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from kscheduler.api.topology import Topology
 from kscheduler.numa.kubelet.admission import ideal_width, pins
@@ -37,6 +38,7 @@ from kscheduler.numa.ledger.stored_placement import Stored
 from kscheduler.numa.ledger.tracked_pod import TrackedPod
 
 _MOST_HOLDINGS = 400  # In all scenarios together, which bounds the work on a crowded node.
+_ANONYMOUS: WeakKeyDictionary[Report, tuple[MemoryTrail, Scenario]] = WeakKeyDictionary()
 
 
 class Baseline(NamedTuple):
@@ -98,9 +100,7 @@ def from_amounts(
     suspect = speculate and bool(report.fingerprint) and not cover.confirmed
     speculate &= not (cover.confirmed or cover.exact) and bool(pods or report.fingerprint)
     if not (pods or cover.partial or speculate):
-        return Baseline(
-            [_charged(kubelet, _Branch({}, report.used), initializing, trail, narrow=False)]
-        )
+        return Baseline([anonymous(report, trail)])
     used, named = _with_zoneless(report, pods), _named_zones(kubelet, topology, pods)
     stored = _usable(kubelet, used, {t.uid: t.stored(kubelet, topology.name) for t in pods})
     hiding = {t.uid for t in pods if hidden_use.hides_something(report, t, initializing)}
@@ -132,6 +132,15 @@ def from_amounts(
     if not complete or len(scenarios) > MOST_SCENARIOS:
         bound = hidden_use.lower_bound(kubelet, scenarios, skipped, initializing)
     return Baseline(scenarios, used, unlocated, (), narrow, consistent, bound)
+
+
+def anonymous(report: Report, trail: MemoryTrail) -> Scenario:
+    """Where no pod that we know accounts for any of the use."""
+    if (known := _ANONYMOUS.get(report)) is None or known[0] != trail:
+        rest = _Branch({}, report.used)
+        scenario = _charged(report.kubelet, rest, frozenset(), trail, narrow=False)
+        known = _ANONYMOUS[report] = trail, scenario
+    return known[1]
 
 
 def _usable(

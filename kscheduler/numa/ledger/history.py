@@ -110,13 +110,19 @@ def node_seen(history: History, node: Node) -> History:
     return _restated(history, node)
 
 
+def read_ahead(topology: Topology, node: Node) -> Report | None:
+    """`report_seen` takes the reading over, if nothing else is known about the node by then."""
+    reading = vars(topology)["reading"] = Reading(topology, _stated(History(), node))
+    return reading.report if isinstance(reading.report, Report) else None
+
+
 def report_seen(
     history: History, node: Node, topology: Topology | Malformed | None, now: float
 ) -> History:
     tick, first = history.tick + 1, not history.reported
     if history.strict_until and history.reading and _policy_changed(history.reading, topology):
         history = replace(history, strict_until=None)
-    reading = Reading(topology, _stated(history, node)) if topology else None
+    reading = _reading(topology, _stated(history, node)) if topology else None
     later = replace(
         history,
         tick=tick,
@@ -209,6 +215,11 @@ def time_passed(history: History, node: Node, now: float) -> History:
 def splits_cores(demand: Demand, threads: int) -> bool:
     """Whether some container asks for pinned CPUs that are no multiple of `threads`."""
     return any(name == CPU and n % threads for need in demand.needs for name, n in need.amounts)
+
+
+def _reading(topology: Topology | Malformed, facts: Stated) -> Reading:
+    ahead: Reading | None = vars(topology).pop("reading", None)
+    return ahead if ahead and ahead.stated == facts else Reading(topology, facts)
 
 
 def _with(history: History, tracked: TrackedPod, now: float) -> History:

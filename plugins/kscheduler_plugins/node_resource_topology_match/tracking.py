@@ -7,17 +7,20 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from kscheduler.api.meta import Malformed
-from kscheduler.api.node import NODE
+from kscheduler.api.meta import Malformed, Object
+from kscheduler.api.node import NODE, Node
 from kscheduler.api.pod import POD, Pod
 from kscheduler.api.steering import Handshake
-from kscheduler.api.topology import TOPOLOGY
+from kscheduler.api.topology import TOPOLOGY, Topology
 from kscheduler.framework import Action, Change, NodeInfo, Tracker
 from kscheduler.numa.kubelet.causes import SMT_ALIGNMENT, TOPOLOGY_AFFINITY, UNEXPECTED
+from kscheduler.numa.kubelet.demand import demand_of
+from kscheduler.numa.ledger import baseline
 from kscheduler.numa.ledger import history as events
 from kscheduler.numa.ledger.cache import DerivationCache
 from kscheduler.numa.ledger.derivation import Ledger, derive, trail_of
 from kscheduler.numa.ledger.history import History, Reading
+from kscheduler.numa.ledger.memory_trail import MemoryTrail
 
 _REFUSALS = Counter(
     "kscheduler_kubelet_refusals_total", "Bound pods that a kubelet refused.", ["reason"]
@@ -60,6 +63,14 @@ class HistoryTracker(Tracker[History]):
         if change.kind is NODE and change.new and not isinstance(change.new, Malformed):
             return events.node_seen(memory, change.new)
         return memory
+
+    def read_ahead(self, obj: Object, node: Node | None) -> None:
+        if isinstance(obj, Pod):
+            demand_of(obj)
+        elif isinstance(obj, Topology) and node:
+            report = events.read_ahead(obj, node)
+            if report and not report.state:
+                baseline.anonymous(report, MemoryTrail())
 
     def awaits_binds(self, memory: History) -> bool:
         return memory.overdue
