@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -144,10 +145,8 @@ class Cache:
 
     def read_ahead(self, obj: Object, node: Node | None = None) -> None:
         for tracker in self.trackers:
-            try:
+            with suppress(Exception):  # `observe` will meet the same fault, and that is logged.
                 tracker.read_ahead(obj, node)
-            except Exception:
-                log.exception("%s failed on %s", type(tracker).__name__, obj.key)
 
     def wake(self, name: str) -> None:
         if info := self.nodes.find(name):

@@ -16,8 +16,7 @@ from kscheduler.framework.search import Unfinished
 
 H = TypeVar("H", bound=Hashable)
 
-_FEW = 24  # Up to this many rows, single stores beat building an array.
-_AT_LEAST = 8  # Rows that are read whatever they cost.
+_FEW = 16  # Up to this many rows, single stores beat building an array.
 _LARGEST_BATCH = 256
 
 
@@ -66,25 +65,18 @@ class StoredColumn:
             rows = self._journal.since(self._version, size)
             if self._stale:
                 rows = {*rows, *(row for row in self._stale if row < size)}
-        self._stale, self._version = rows, self._journal.version
         if len(rows) > _FEW:
+            self._stale, self._version = rows, self._journal.version
             self._write_in_batches(list(rows), infos, monotonic() + patience)
+        elif self._data.ndim == 1:
+            for row in rows:
+                self._data[row] = self._column.read(infos[row])
         else:
-            self._write_singly(rows, infos, monotonic() + patience)
-        self._stale = ()
-
-    def _write_singly(self, rows: Collection[int], infos: Sequence[NodeInfo], end: float) -> None:
-        read, flat = self._column.read, self._data.ndim == 1
-        for done, row in enumerate(rows):
-            if done >= _AT_LEAST and monotonic() >= end:
-                self._stale = list(rows)[done:]
-                raise Unfinished
-            if flat:
-                self._data[row] = read(infos[row])
-            else:
-                cell = read(infos[row])
+            for row in rows:
+                cell = self._column.read(infos[row])
                 padding = (0,) * self._slots_beyond(len(cell))
                 self._data[:, row] = (*cell, *padding)
+        self._stale, self._version = (), self._journal.version
 
     def _write_in_batches(self, rows: list[int], infos: Sequence[NodeInfo], end: float) -> None:
         """The first are small, since a single row may be costly."""

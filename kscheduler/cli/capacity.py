@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kscheduler.api.errors import UserError
 from kscheduler.api.pod import POD, Pod
 from kscheduler.cli import sources
-from kscheduler.cli.lookup import find_pod
+from kscheduler.cli.lookup import POD_WORDS, find_pod
 from kscheduler.cli.terminal import FAINT, STRONG, Screen, counted, print_json, some_of
 from kscheduler.config.errors import printable
 from kscheduler.scheduler.pending import is_pending
@@ -122,11 +122,11 @@ def _named(submission: Submission, words: str, args: argparse.Namespace) -> Work
         for pod in snapshot.sound(POD)
         if kind and any(is_meant(*each, pod.namespace) for each in workloads_of(pod))
     ]
-    newest = max(members, key=lambda pod: pod.metadata.creation_timestamp or "", default=None)
-    namespaces = {pod.namespace for pod in snapshot.objects[POD].values()}
-    if not newest and kind not in ("", "pod", "pods", *namespaces):
+    if members:
+        return max(members, key=lambda pod: pod.metadata.creation_timestamp or "")
+    if kind not in ("", *POD_WORDS, *(pod.namespace for pod in snapshot.objects[POD].values())):
         raise UserError(printable(f"there is no workload {words}, and no pod of one"))
-    return newest or find_pod(snapshot, words, bool(args.namespace))
+    return find_pod(snapshot, words, bool(args.namespace))
 
 
 def _take(submission: Submission, chosen: Workload | Pod, model: _Model) -> None:

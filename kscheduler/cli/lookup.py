@@ -10,6 +10,8 @@ from kscheduler.cli.terminal import some_of
 from kscheduler.config.errors import closest, printable
 from kscheduler.simulation.snapshot import Snapshot
 
+POD_WORDS = ("pod", "pods")  # May stand before a name, as `kubectl get -o name` prints it.
+
 
 def find_pod(snapshot: Snapshot, words: str, namespace_given: bool) -> Pod:
     """`NAME` or `NAMESPACE/NAME`. In files, a name that only one namespace has is enough."""
@@ -22,7 +24,7 @@ def find_pod(snapshot: Snapshot, words: str, namespace_given: bool) -> Pod:
 def _pod_key(snapshot: Snapshot, words: str, namespace_given: bool) -> str:
     pods = snapshot.objects[POD]
     namespace, _, name = words.rpartition("/")
-    if namespace in ("pod", "pods") and words not in pods:  # As `kubectl get -o name` prints it.
+    if namespace in POD_WORDS and words not in pods:
         namespace = ""
     return find_key(snapshot, pods, "there is no pod", object_key(name, namespace), namespace_given)
 

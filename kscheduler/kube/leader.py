@@ -77,17 +77,22 @@ class Elector:
         self._step_down()
         try:
             async with asyncio.timeout(_RELEASE_SECONDS):
-                while (lease := await self._read()) and self._holder == self.identity:
-                    try:
-                        await self._write(lease, {"holderIdentity": "", "leaseDurationSeconds": 1})
-                    except ApiError as error:
-                        if error.code == 409:  # A renewal that we had given up has landed.
-                            continue
-                        raise
-                    log.info("Released the lease %s", self._name)
-                    return
+                while not await self._released():
+                    pass
         except (ApiError, TimeoutError) as error:
             log.warning("Cannot release the lease %s: %s", self._name, _describe(error))
+
+    async def _released(self) -> bool:
+        """False if a renewal that we had given up has landed meanwhile."""
+        if (lease := await self._read()) and self._holder == self.identity:
+            try:
+                await self._write(lease, {"holderIdentity": "", "leaseDurationSeconds": 1})
+            except ApiError as error:
+                if error.code != 409:
+                    raise
+                return False
+            log.info("Released the lease %s", self._name)
+        return True
 
     @property
     def _holder(self) -> str:

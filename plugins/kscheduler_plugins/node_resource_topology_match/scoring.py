@@ -89,7 +89,7 @@ def _by_columns(fit: ZoneFit, strategy: ScoringStrategy, placed: Mask) -> Ints:
     slot = fit.depth + ZONES - np.maximum(fit.first_fit(fit.whole), 1)
     later = (slot != ZONES).nonzero()[0]
     cells = slot[later].astype(np.intp) * len(slot) + later  # Far faster than two indexes.
-    left = {name: fit.room(name)[ZONES].astype(float) for name, _ in fit.whole}
+    left = {name: fit.room(name)[ZONES].copy() for name, _ in fit.whole}
     for name, amounts in left.items():
         amounts[later] = fit.room(name).take(cells)
     rating, pinned = _rating(strategy, fit.demand.peak, left, 1.0)
@@ -100,7 +100,7 @@ def _best_zone(fit: ZoneFit, strategy: ScoringStrategy) -> Ints:
     """For a pod that can be steered to any zone which holds it whole."""
     best = np.zeros(len(fit.traits), np.int64)
     for slot in range(ZONES, ZONES + fit.depth):
-        left = {name: fit.room(name)[slot].astype(float) for name, _ in fit.whole}
+        left = {name: fit.room(name)[slot] for name, _ in fit.whole}
         fits = np.logical_and.reduce([left[name] >= amount for name, amount in fit.whole])
         rating, pinned = _rating(strategy, fit.demand.peak, left, 1.0)
         best = np.maximum(best, _in_band(*_band(1), rating) * (fits & pinned))
@@ -220,7 +220,7 @@ def _weights(wanted: Amounts, strategy: ScoringStrategy) -> dict[str, float]:
 def _rating(
     strategy: ScoringStrategy,
     wanted: Amounts,
-    left: Mapping[str, Floats],
+    left: Mapping[str, Floats | Ints],
     closeness: Floats | float,
 ) -> tuple[Floats | float, Mask]:
     """From 0 to 1, over the resources that each node pins; and where it pins any."""

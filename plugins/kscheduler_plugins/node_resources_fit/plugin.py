@@ -90,7 +90,7 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
             verdict = Verdict.reject(lacking, _NO_TOKENS, unresolvable=True)
         if few and not [short for node in few for short in _shortages(node, wanted)]:
             return verdict
-        verdict &= Verdict.reject(nodes.pod_count >= nodes.allocatable(PODS), "Too many pods")
+        verdict &= Verdict.reject(nodes.column(_FULL), "Too many pods")
         served = self._served(pod)
         for name, amount in wanted:
             allocatable = nodes.allocatable(name)
@@ -176,12 +176,17 @@ def _free_tokens(node: NodeInfo) -> int:
     return listed - sum([pod.footprint.tokens for pod in node.pods])
 
 
+def _is_full(node: NodeInfo) -> bool:
+    return node.pod_count >= node.node.allocatable.get(PODS, 0)
+
+
 _FREE_TOKENS = Column(_free_tokens)
+_FULL = Column(_is_full, bool)
 
 
 def _shortages(node: NodeInfo, wanted: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
     allocatable, requested = node.node.allocatable, node.requested
-    short = [(PODS, 1)] if node.pod_count >= allocatable.get(PODS, 0) else []
+    short = [(PODS, 1)] if _is_full(node) else []
     for name, amount in wanted:
         if amount > allocatable.get(name, 0) - requested.get(name, 0):
             short.append((name, amount))

@@ -20,6 +20,9 @@ class Log:
     def put(self, obj):
         self.lines.append((self.kind, obj.name))
 
+    def read_ahead(self, obj):
+        self.lines.append(("ahead", self.kind, obj.name))
+
     def unavailable(self, why, forbidden):
         self.lines.append((self.kind, why))
 
@@ -46,6 +49,20 @@ def test_reports_come_in_after_nodes_and_pods_and_before_their_list_is_whole():
     startup.gates[TOPOLOGY].replace([named("b")])
     startup.gates[TOPOLOGY].replace([])
     assert lines[4:] == [(TOPOLOGY, ["b"]), "synced", (TOPOLOGY, [])]
+
+
+def test_pods_and_reports_are_read_ahead_once_only_the_pods_are_awaited():
+    startup, lines = starting()
+    startup.gates[TOPOLOGY].put(named("a"))
+    startup.gates[POD].put(named("p"))
+    startup.gates[NODE].replace([named("a")])
+    startup.gates[TOPOLOGY].replace([named("a")])
+    startup.gates[POD].put(named("q"))
+    ahead = [("ahead", POD, "p"), ("ahead", TOPOLOGY, "a"), ("ahead", POD, "q")]
+    assert lines == [(NODE, ["a"]), *ahead]
+    startup.gates[POD].replace([named("q")])
+    startup.gates[POD].put(named("r"))
+    assert lines[4:] == [(POD, ["q"]), (TOPOLOGY, ["a"]), "synced", (POD, "r")]
 
 
 def test_absent_reports_let_it_start_and_absent_pods_do_not():

@@ -2,9 +2,11 @@
 
 import pytest
 
+from kscheduler.api.node import NODE
+from kscheduler.api.topology import TOPOLOGY
 from kscheduler.numa.ledger import rte
 from kscheduler.numa.ledger.fingerprint import EXCLUSIVE_PODS, METHOD_ATTRIBUTE
-from kscheduler.numa.ledger.history import PATIENCE
+from kscheduler.numa.ledger.history import PATIENCE, History, read_ahead, report_seen
 from kscheduler_plugins.node_resource_topology_match.tracking import HISTORY, ledger_of
 from tests import harness
 from tests.zoned import (
@@ -353,6 +355,36 @@ def test_a_pod_whose_zone_was_taken_meanwhile_is_moved_or_held_back():
     assert '"zones":[1]' in states["p"].annotations["kscheduler.io/placement"]
     h.apply(pinned("foreign2", 5, nodeName="a"))
     assert not sent(h, states, "p").ok
+
+
+def test_pods_assumed_behind_a_pod_leave_its_placement_alone():
+    h = cluster(machine("a", *EMPTY))
+    states = assumed_in_turn(h, pinned("first", 6), pinned("second", 6))
+    before = {name: dict(state.annotations) for name, state in states.items()}
+    assert sent(h, states, "first").ok and sent(h, states, "second").ok
+    assert {name: state.annotations for name, state in states.items()} == before
+
+
+def test_a_later_pod_does_not_hide_an_earlier_change_from_the_last_check():
+    h = cluster(machine("a", *EMPTY))
+    states = assumed_in_turn(h, pinned("p", 6))
+    h.apply(pinned("foreign", 4, nodeName="a"))
+    assumed_in_turn(h, pinned("behind", 1))
+    assert sent(h, states, "p").ok
+    assert '"zones":[1]' in states["p"].annotations["kscheduler.io/placement"]
+
+
+def test_a_report_that_was_read_ahead_is_read_again_if_its_node_has_changed():
+    plain, topology = machine("a", *EMPTY)
+    labelled, _ = machine("a", *EMPTY, labels={"kscheduler.io/full-pcpus-only": "2"})
+    before, after = (harness._decode(NODE, each) for each in (plain, labelled))
+    found = []
+    for node in (before, after):
+        decoded = harness._decode(TOPOLOGY, topology)
+        ahead = read_ahead(decoded, before)
+        seen = report_seen(History(), node, decoded, 0).report
+        found.append((seen is ahead, seen.kubelet.options.whole_cores))
+    assert found == [(True, False), (False, True)]
 
 
 def test_memory_that_a_pod_frees_on_several_zones_comes_back_in_the_lowest():
