@@ -44,7 +44,8 @@ def stray_keys(kind: str, obj: Object) -> list[str]:
     """A sentence about each key that was meant for us and has no effect, up to a few."""
     found = []
     for field, keys in (("labels", obj.metadata.labels), ("annotations", obj.metadata.annotations)):
-        for key in [key for key in keys if key[:1] == "k"][:_MOST_EXAMINED] if keys else ():
+        suspects = [key for key in keys if key[:1] == "k"]
+        for key in suspects[:_MOST_EXAMINED]:
             if advice := _advice(kind, field, key):
                 found.append(f"the {field[:-1]} {key} has no effect: {advice}")
                 if len(found) == _MOST_TOLD:

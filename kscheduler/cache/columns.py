@@ -16,7 +16,7 @@ from kscheduler.framework.search import Unfinished
 
 H = TypeVar("H", bound=Hashable)
 
-_FEW = 16  # Up to this many rows, single stores beat building an array.
+_FEW = 8  # Up to this many rows, single stores beat building an array.
 _LARGEST_BATCH = 256
 
 

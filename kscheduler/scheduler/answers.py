@@ -23,9 +23,9 @@ _NO_ROWS: Mask = np.ones(0, bool)
 
 
 def signature_of(plugin: Plugin, state: CycleState, pod: Pod) -> Hashable | None:
-    return (
-        None if type(plugin).signature is Plugin.signature else call(plugin.signature, state, pod)
-    )
+    method = plugin.signature
+    inherited = getattr(method, "__func__", None) is Plugin.signature
+    return None if inherited else call(method, state, pod)
 
 
 class _Kept:

@@ -147,7 +147,7 @@ class Binder:
             return Failure(Status.error(f"the node {node.name} was deleted"))
         self._cache.sending(pod.uid)
         if state.bind_in_order and node.version != reservation.node_version:
-            for plugin in attempt.pipeline.bind_checks:
+            for plugin in attempt.pipeline.filter:
                 if plugin.name not in state.skipped:
                     status = call(plugin.before_bind, state, pod, node)
                     if not status.ok:

@@ -168,19 +168,16 @@ class Cycle:
         state = CycleState()
         state.on_behalf, state.trial = on_behalf, on_behalf or self._trial
         state.ignored_holds = self._ignored
-        nodes, skip = self._nodes, state.skipped.add
         for plugin in pipeline.pre_filter:
-            if (status := call(plugin.pre_filter, state, pod, nodes)) is SKIP:
-                skip(plugin.name)
-                continue
+            status = call(plugin.pre_filter, state, pod, self._nodes)
             if not isinstance(status, Status):
                 status = yield from followed(plugin.pre_filter, status)
-            if status.code is Code.ERROR:
+            if status.code is SKIP.code:  # Faster to read than an Enum's member.
+                state.skipped.add(plugin.name)
+            elif status.code is Code.ERROR:
                 raise PluginError(f'running pre_filter of plugin "{plugin.name}": {status.reason}')
-            if not status.ok:
+            elif not status.ok:
                 return state, status, plugin.name
-            if status.code is Code.SKIP:
-                skip(plugin.name)
         pipeline.aligners.mark(state, pod, self._nodes)
         return state, SUCCESS, ""
 

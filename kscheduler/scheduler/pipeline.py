@@ -43,7 +43,6 @@ class Pipeline:
         self.aligners = Aligners(self.plugins.values(), [*self.filter, *self.reserve])
         self.placement_filters = _defining(self.filter, points.FilterPlugin.filter_placements)
         self.winner_checks = _defining(self.filter, points.FilterPlugin.check_winner)
-        self.bind_checks = _defining(self.filter, points.FilterPlugin.before_bind)
         self.correctors = _defining(self.score, points.ScorePlugin.correct_score)
         self.resource_servers = _defining(self.filter, points.FilterPlugin.served_resources)
         self.describers = _defining([*self.plugins.values()], Plugin.describe_node)

@@ -11,7 +11,7 @@ from kscheduler.framework.nodes import Nodes
 from kscheduler.framework.plugin import ScorePlugin
 from kscheduler.framework.scores import MAX_SCORE
 from kscheduler.framework.state import CycleState
-from kscheduler.framework.status import SKIP, Code
+from kscheduler.framework.status import SKIP
 from kscheduler.scheduler.answers import Answers, Arrays, signature_of
 from kscheduler.scheduler.guard import PluginError, call
 from kscheduler.scheduler.pipeline import Pipeline
@@ -33,7 +33,7 @@ def score(
     skipped = set()
     for preparer in pipeline.pre_score:
         status = call(preparer.pre_score, state, pod, nodes)
-        if status is SKIP or status.code is Code.SKIP:
+        if status.code is SKIP.code:
             skipped.add(preparer.name)
         elif not status.ok:
             raise PluginError(f'running pre_score of plugin "{preparer.name}": {status.reason}')

@@ -111,8 +111,9 @@ def node_seen(history: History, node: Node) -> History:
 
 
 def read_ahead(topology: Topology, node: Node) -> Report | None:
-    """`report_seen` takes the reading over, if nothing else is known about the node by then."""
-    reading = vars(topology)["reading"] = Reading(topology, _stated(History(), node))
+    """`report_seen` takes the result over, if nothing else is known about the node by then."""
+    reading = Reading(topology, _stated(History(), node))
+    vars(topology)["read_ahead"] = reading.stated, reading.report  # The Reading would be a cycle.
     return reading.report if isinstance(reading.report, Report) else None
 
 
@@ -218,8 +219,10 @@ def splits_cores(demand: Demand, threads: int) -> bool:
 
 
 def _reading(topology: Topology | Malformed, facts: Stated) -> Reading:
-    ahead: Reading | None = vars(topology).pop("reading", None)
-    return ahead if ahead and ahead.stated == facts else Reading(topology, facts)
+    reading = Reading(topology, facts)
+    if (ahead := vars(topology).pop("read_ahead", None)) and ahead[0] == facts:
+        reading.report = ahead[1]
+    return reading
 
 
 def _with(history: History, tracked: TrackedPod, now: float) -> History:

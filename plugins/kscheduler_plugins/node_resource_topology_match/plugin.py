@@ -222,8 +222,8 @@ class NodeResourceTopologyMatch(PreFilterPlugin, AlignerPlugin, PreScorePlugin, 
         return ruling.status
 
     def before_bind(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status:
-        if node.disturbed_at <= self._attempt(state, pod).chosen_at and not pod.footprint.tokens:
-            return Status.success()  # The pods behind it were placed with it counted.
+        if self._is_as_chosen(state, pod, node):
+            return Status.success()
         ruling = self._rule(state, pod, node)
         if pod.footprint.tokens and not (status := self._steering.recheck(state, pod, node)).ok:
             return status
@@ -344,6 +344,13 @@ class NodeResourceTopologyMatch(PreFilterPlugin, AlignerPlugin, PreScorePlugin, 
                 sample=ruling.sample and not chosen,
             )
             state.bind_in_order = True
+
+    def _is_as_chosen(self, state: CycleState, pod: Pod, node: NodeInfo) -> bool:
+        """Whether all that is new is pods behind it, which fit. Another profile's may not."""
+        if pod.footprint.tokens or node.disturbed_at > self._attempt(state, pod).chosen_at:
+            return False
+        ledger = ledger_of(node)
+        return not (ledger and ledger.doubted)
 
     def _displaces(self, node: NodeInfo, ahead: list[Pod], behind: list[Pod]) -> bool:
         """Whether the pod between these gets one of those behind it refused."""

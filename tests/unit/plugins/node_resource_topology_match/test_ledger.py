@@ -365,6 +365,13 @@ def test_pods_assumed_behind_a_pod_leave_its_placement_alone():
     assert {name: state.annotations for name, state in states.items()} == before
 
 
+def test_a_pod_is_held_back_for_one_behind_it_that_was_placed_without_regard_to_zones():
+    h = cluster(machine("a", {"cpu": 8}, {"cpu": 4}))
+    states = assumed_in_turn(h, pinned("first", 6))
+    h.scheduler.parts.cache.assume(h.apply(pinned("blind", 6)).get("Pod", "blind").on_node("a"))
+    assert "would take the NUMA zone" in sent(h, states, "first").reason
+
+
 def test_a_later_pod_does_not_hide_an_earlier_change_from_the_last_check():
     h = cluster(machine("a", *EMPTY))
     states = assumed_in_turn(h, pinned("p", 6))
