@@ -51,9 +51,10 @@ def test_a_pod_that_needs_few_slices_is_not_overtaken():
 
 
 def test_hard_pods_take_turns_by_priority():
-    h = sliced(node("y"), pod("hard-1"), pod("hard-2")).turn(2)
+    h = sliced(node("y"), pod("reads-the-columns")).settle()
+    h.apply(pod("hard-1"), pod("hard-2")).turn(2)
     h.apply(pod("hard-3", priority=1)).settle()
-    assert order(h) == ["hard-1", "hard-3", "hard-2"]
+    assert order(h)[1:] == ["hard-1", "hard-3", "hard-2"]
 
 
 def test_a_node_that_filled_up_meanwhile_is_not_taken():
