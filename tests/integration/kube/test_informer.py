@@ -87,12 +87,12 @@ def test_a_large_list_comes_compressed_and_in_pieces(api, background, client, mo
     names = [f"p{index:02}" for index in range(30)]
     for name in names:
         api.create(pod(name) | {"metadata": {"name": name, "annotations": {"a": name * 20_000}}})
-    received, take = [], Connection.on_body
+    received, take = [], Connection.data_received
     monkeypatch.setattr(
-        Connection, "on_body", lambda *call: received.append(call[1]) or take(*call)
+        Connection, "data_received", lambda *call: received.append(call[1]) or take(*call)
     )
     assert [each.name for each in background.run(client.list_all(POD))] == names
-    assert sum(map(len, received)) < 100_000
+    assert 0 < sum(map(len, received)) < 100_000
 
 
 def test_watches_are_asked_to_last_as_long_as_client_gos(mirror_of, proxy):
