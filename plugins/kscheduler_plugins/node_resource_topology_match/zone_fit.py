@@ -6,11 +6,13 @@ holds them all. It is refused where a container must have one zone and none will
 whole machine is short. The other nodes are left to the model.
 """
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 from propcache import cached_property
 
-from kscheduler.api.quantity import CPU, is_extended
+from kscheduler.api.quantity import CPU, MEMORY
 from kscheduler.api.requests import Items
 from kscheduler.framework import Mask, Nodes
 from kscheduler.numa.kubelet import node as model
@@ -80,7 +82,7 @@ class ZoneFit:
         """Where some zone is sure to hold the whole pod, and the columns tell enough."""
         fitting = self.first_fit(self.whole).astype(bool)
         for name, amount in self.whole:
-            if is_extended(name):  # Its devices may have no zones.
+            if name not in (CPU, MEMORY):  # Devices may have no zones, and no zone huge pages.
                 fitting &= self.room(name)[TOTAL] >= amount
         if self.present & columns.WHOLE_CORES and CPU in self.demand.peak:
             threads, physical = self.nodes.column(columns.CORES)
@@ -132,8 +134,18 @@ class ZoneFit:
         in_pod_scope = self.having(columns.POD_SCOPE)
         found = [(subject, amounts, mask > in_pod_scope) for subject, amounts, mask in found]
         if as_one := self.demand.as_one:
-            found.append(("pod", as_one, self._homeless(as_one) & in_pod_scope))
+            tied = in_pod_scope & self._has_units(as_one)
+            found.append(("pod", as_one, self._homeless(as_one) & tied))
         return found
+
+    def _has_units(self, amounts: Items) -> Mask:
+        """Where some of these are CPUs or devices with zones.
+
+        Memory that fits nowhere is left out of a pod's hint. With nothing else in the hint, each
+        container may still find a zone of its own.
+        """
+        units = [self.room(name)[LARGEST] > 0 for name, _ in amounts if not model.is_memory(name)]
+        return reduce(np.logical_or, units, np.zeros(len(self.traits), bool))
 
     def _homeless(self, amounts: Items) -> Mask:
         confined = self.having(KINDS[model.SINGLE_NUMA_NODE])

@@ -414,6 +414,14 @@ def test_memory_that_a_pod_frees_on_several_zones_comes_back_in_the_lowest():
     assert [bool(h.outcomes(name)[0].node) for name in ("refused", "admitted")] == [False, True]
 
 
+def test_in_pod_scope_containers_with_memory_alone_may_go_to_different_zones():
+    zones = [{"memory": ("16Gi", "12Gi")}, {"memory": "16Gi"}]
+    split = pinned("split", 1, "10Gi")
+    split["spec"]["containers"].append({**split["spec"]["containers"][0], "name": "second"})
+    h = cluster(machine("a", *zones, scope="pod"), split).settle()
+    assert (h.node_of("split"), zones_of(h, "split")) == ("a", [(0, 1)])
+
+
 def test_the_example_in_the_manual():
     h = cluster(machine("a", *EMPTY, covers=[]), pinned("first", 6)).settle()
     assert free(h, "a") == [2, 8]
